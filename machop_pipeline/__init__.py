@@ -1,0 +1,1 @@
+"""Machop: an entity matcher that needs no labels and gets better with each one."""

@@ -1,0 +1,1 @@
+"""Choosing the pairs that are worth scoring."""

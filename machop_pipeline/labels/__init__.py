@@ -1,0 +1,1 @@
+"""Labels, sampled negatives and the training set."""

@@ -1,0 +1,1 @@
+"""Deciding what is stale and running it."""

@@ -1,0 +1,1 @@
+"""Cleaning and filtering records, and indexing their text."""

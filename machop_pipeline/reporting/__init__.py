@@ -1,0 +1,1 @@
+"""What people read: the report, the review sheet and the output files."""

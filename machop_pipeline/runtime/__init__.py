@@ -1,0 +1,1 @@
+"""What every stage shares: settings, errors, record types, stores and the executor."""

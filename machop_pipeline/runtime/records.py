@@ -1,0 +1,90 @@
+"""The record and pair types that the stages hand to each other."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Records held by column. Every value is text or null, and the id is not an attribute.
+
+    `attributes` is the flat view: nested keys become dotted names and lists are joined.
+    `nested` keeps each record as JSON, only where the flat view loses structure.
+    """
+
+    name: str
+    ids: pa.Array
+    attributes: pa.Table
+    nested: pa.Array | None = None
+    ids_are_row_numbers: bool = False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: ArrayLike) -> Collection:
+        picked = np.asarray(rows, dtype=np.int64)
+        return replace(
+            self,
+            ids=self.ids.take(picked),
+            attributes=self.attributes.take(picked),
+            nested=None if self.nested is None else self.nested.take(picked),
+        )
+
+    def records(self) -> list[Record]:
+        if self.nested is None:
+            return self.attributes.to_pylist()
+        return [json.loads(text) for text in self.nested.to_pylist()]
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Two collections to link, or one to match against itself."""
+
+    left: Collection
+    right: Collection | None = None
+
+    @property
+    def single(self) -> bool:
+        return self.right is None
+
+    @property
+    def partner(self) -> Collection:
+        """The collection that a pair's `right` row points into."""
+        return self.left if self.right is None else self.right
+
+
+def pair_table(left: ArrayLike, right: ArrayLike, **columns: Any) -> pa.Table:
+    """Pairs as row numbers of the processed collections. In one collection, left < right."""
+    return pa.table(
+        {"left": np.asarray(left, np.int32), "right": np.asarray(right, np.int32), **columns}
+    )
+
+
+def pair_rows(pairs: pa.Table) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    # Copies, since compiled kernels would be built again for Arrow's read-only views.
+    return np.array(pairs["left"], np.int32), np.array(pairs["right"], np.int32)
+
+
+def pair_keys(pairs: pa.Table) -> NDArray[np.int64]:
+    """One integer a pair, for joins and set operations."""
+    left, right = pair_rows(pairs)
+    return left.astype(np.int64) << 32 | right
+
+
+def find_pairs(wanted: pa.Table, among: pa.Table) -> NDArray[np.int64]:
+    """The row of each wanted pair in `among`, or -1."""
+    if not len(among):
+        return np.full(len(wanted), -1)
+    keys, sought = pair_keys(among), pair_keys(wanted)
+    order = np.argsort(keys, kind="stable")
+    nearest = order[np.searchsorted(keys, sought, sorter=order).clip(max=len(keys) - 1)]
+    return np.where(keys[nearest] == sought, nearest, -1)

@@ -1,0 +1,1 @@
+"""Choosing the pairs most worth labelling."""
