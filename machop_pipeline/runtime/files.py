@@ -1,0 +1,35 @@
+"""Turns a user's file into bytes or text."""
+
+from __future__ import annotations
+
+import gzip
+import zlib
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from machop_pipeline.runtime.errors import InputError
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
+    try:
+        data = path.read_bytes()
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data is damaged ({error}). Pack it again.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+
+
+def read_text(path: Path) -> str:
+    # No threshold, and our order: messy text in valid UTF-8 is still UTF-8.
+    readings = from_bytes(
+        read_bytes(path), cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    reading = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if reading is None or "\0" in str(reading):
+        raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(reading)
