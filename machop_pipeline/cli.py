@@ -1,0 +1,183 @@
+"""The `machop` command. Each subcommand imports what it needs only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from machop_pipeline.runtime.errors import InputError
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+CARDINALITIES = ("auto", "one-to-one", "one-to-many", "many-to-one", "many-to-many")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    log = logging.getLogger(__package__)
+    warnings = logging.StreamHandler()
+    warnings.setFormatter(logging.Formatter("machop: warning: %(message)s"))
+    log.addHandler(warnings)
+    try:
+        args = build_parser().parse_args(argv)
+        return args.run(args) or 0
+    except InputError as error:
+        return _refuse(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        return PIPE_CLOSED
+    except OSError as error:
+        if error.filename is None:
+            raise
+        return _refuse(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        log.removeHandler(warnings)
+
+
+def _refuse(message: str) -> int:
+    print("machop: error:", *message.splitlines(), file=sys.stderr)
+    return BAD_INPUT
+
+
+def _match(args: argparse.Namespace) -> None:
+    from machop_pipeline.api import match
+
+    result = match(
+        args.left,
+        args.right,
+        args.labels,
+        args.relation,
+        args.matcher,
+        id=args.id,
+        cardinality=args.cardinality,
+        out=args.out,
+    )
+    print(f"{result}\nWrote {args.out}. Open {args.out / 'report.html'} to see the result.")
+
+
+def _score(args: argparse.Namespace) -> None:
+    from machop_pipeline.api import score
+
+    scored = score(args.left, args.right, args.pairs, args.model, id=args.id, out=args.out)
+    print(f"Scored {len(scored):,} pairs; {scored['match'].sum():,} match.", file=sys.stderr)
+
+
+def _init(args: argparse.Namespace) -> None:
+    from machop_pipeline.orchestration.commands import init_task
+
+    init_task(
+        args.left,
+        args.right,
+        task=args.task,
+        id_column=args.id,
+        labels=args.labels,
+        relation=args.relation,
+        matcher=args.matcher,
+    )
+
+
+def _run(args: argparse.Namespace) -> int:
+    from machop_pipeline.orchestration.commands import run_tasks
+
+    return run_tasks(args.task)
+
+
+def _status(args: argparse.Namespace) -> int:
+    from machop_pipeline.orchestration.commands import show_status
+
+    return show_status(args.json)
+
+
+def _ui(args: argparse.Namespace) -> int:
+    from machop_pipeline.orchestration.commands import serve_ui
+
+    return serve_ui(args.port)
+
+
+def _labels(args: argparse.Namespace) -> None:
+    from machop_pipeline.orchestration.commands import export_labels, import_labels
+
+    (import_labels if args.direction == "import" else export_labels)(args.task, args.file)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="machop", description="Link two collections of records, or find duplicates in one."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(
+        name: str, run: Callable[[argparse.Namespace], int | None], summary: str
+    ) -> Callable[..., object]:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=run)
+        return subparser.add_argument
+
+    add = command("match", _match, "link two files, or find the duplicates in one")
+    _task_options(add)
+    add("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
+
+    add = command("score", _score, "score given pairs with a saved model")
+    add("left", type=Path, metavar="LEFT", help="the records that left_id refers to")
+    add("right", type=Path, metavar="RIGHT", help="those of right_id; for duplicates, LEFT again")
+    add("pairs", type=Path, metavar="PAIRS", help="a file of left_id,right_id")
+    add("--model", type=Path, required=True, metavar="DIR", help="the model folder of a match")
+    add("--out", type=Path, required=True, metavar="FILE", help="the CSV file to write")
+    add("--id", metavar="COLUMN", help="the id column (default: the one the model was made with)")
+
+    add = command("init", _init, "add a task to ./machop.yaml")
+    _task_options(add)
+    add("--task", required=True, metavar="NAME", help="the name of the new task")
+
+    add = command("run", _run, "materialize what is stale")
+    add("task", nargs="?", metavar="TASK", help="default: every task")
+
+    add = command("status", _status, "show each task's stale assets, checks and counts")
+    add("--json", action="store_true", help="print JSON")
+
+    add = command("ui", _ui, "serve the Dagster UI on 127.0.0.1")
+    add("--port", type=_port, default=3000, help="default: %(default)s")
+
+    add = command("labels", _labels, "import or export a task's labels")
+    add("direction", choices=("import", "export"))
+    add("task", metavar="TASK")
+    add("file", type=Path, metavar="FILE")
+    return parser
+
+
+def _task_options(add: Callable[..., object]) -> None:
+    add("left", type=Path, metavar="LEFT", help="CSV, TSV, xlsx, Parquet, JSON(L) or text")
+    add("right", type=Path, nargs="?", metavar="RIGHT", help="leave out to find duplicates in LEFT")
+    add(
+        "--labels",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="left_id,right_id,label, or a filled-in review.xlsx; can be repeated",
+    )
+    add("--id", metavar="COLUMN", help="the id column (default: id, else the row number)")
+    add("--relation", default="same", help="what a match means (default: same)")
+    add("--matcher", default="auto", help="auto (the default) or light")
+    add(
+        "--cardinality",
+        default="auto",
+        metavar="KIND",
+        help=f"{', '.join(CARDINALITIES)}. one-to-many lets a left record have several partners, "
+        "and a right record one (default: auto, inferred from the data)",
+    )
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 65535")
+    return int(text)

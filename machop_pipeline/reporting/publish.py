@@ -1,0 +1,136 @@
+"""Puts outputs in place whole, all or none, without destroying anything that a user made."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from machop_pipeline.labels.files import read_labels
+from machop_pipeline.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+REVIEW = "review.xlsx"
+# The digests of the files that a rerun may replace. Any other file in the way is the user's.
+LEDGER = ".machop-outputs.json"
+
+
+@contextmanager
+def drafts_in(folder: Path, destination: Path) -> Iterator[Path]:
+    """A scratch folder on the destination's disk, so that a rename can finish the job."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".machop-draft-", dir=folder) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file stands where a folder is needed" if in_the_way else error.strerror or error
+        raise InputError(
+            f"{destination}: cannot write there ({cause}). Choose another place, "
+            "or check its permissions, the free space, and that no program holds it open."
+        ) from error
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a draft, which takes the name `path` only if the block succeeds."""
+    if path.is_char_device() or path.is_fifo():  # such as /dev/stdout: never to be replaced
+        yield path
+        return
+    with drafts_in(path.parent, path) as scratch:
+        yield scratch / path.name
+        _flush(scratch / path.name)
+        (scratch / path.name).replace(path)
+
+
+@contextmanager
+def publishing(folder: Path, labels: pa.Table | None = None) -> Iterator[Path]:
+    """Yield an empty folder, whose files move into `folder` if the block succeeds.
+
+    A file in the way is renamed and kept unless it is an untouched earlier output, or a
+    review.xlsx whose labels are all among `labels` (left_id, right_id, label).
+    """
+    with drafts_in(folder, folder) as scratch:
+        new, old = scratch / "new", scratch / "old"
+        new.mkdir()
+        yield new
+
+        names = sorted(f.relative_to(new).as_posix() for f in new.rglob("*") if f.is_file())
+        ledger = _read_ledger(folder / LEDGER)
+        in_the_way = [name for name in names if os.path.lexists(folder / name)]
+        kept = {
+            name: _free_name(folder / name)
+            for name in in_the_way
+            if not _replaceable(folder / name, ledger.get(name), labels)
+        }
+        for name in names:
+            _flush(new / name)
+            ledger[name] = _digest(new / name)
+        if REVIEW in names and labels is not None and len(labels):
+            del ledger[REVIEW]  # it may be the only copy of those labels
+        (new / LEDGER).write_text(json.dumps(ledger, indent=1))
+
+        # Old files leave before new ones arrive, so that even a kill cannot mix two runs.
+        moves = [(folder / name, kept.get(name, old / name)) for name in in_the_way]
+        moves += [(new / name, folder / name) for name in [*names, LEDGER]]
+        with ExitStack() as undo:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+                undo.callback(target.replace, source)
+            undo.pop_all()
+
+    for name, path in kept.items():
+        if name == REVIEW:
+            log.warning(
+                f"{folder / name} may hold labels that this run was not given, so it is kept as "
+                f"{path}. Pass that file with --labels to use them."
+            )
+        else:
+            log.warning(f"{folder / name} was made or changed by you, so it is kept as {path}.")
+
+
+def _replaceable(path: Path, digest: str | None, labels: pa.Table | None) -> bool:
+    if not path.is_file():
+        return False
+    if _digest(path) == digest:
+        return True
+    if path.name != REVIEW or labels is None:
+        return False
+    try:
+        typed = read_labels(path)
+    except InputError:
+        return False
+    key = ["left_id", "right_id", "label"]
+    return len(typed) > 0 and not len(typed.join(labels, key, join_type="left anti"))
+
+
+def _read_ledger(path: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def _free_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

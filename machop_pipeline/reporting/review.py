@@ -1,0 +1,146 @@
+"""review.xlsx: the pairs to label next, then the labels given so far."""
+
+from __future__ import annotations
+
+import io
+import logging
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from machop_pipeline.labels.locate import locate_labels, with_ids
+from machop_pipeline.reporting.publish import whole_file
+from machop_pipeline.reporting.side_by_side import PairView, Span, field_names, view_pairs
+from machop_pipeline.runtime.records import Sides
+
+log = logging.getLogger(__name__)
+
+REVIEW_SIZE = 100
+KEY_COLUMNS = ("left_id", "right_id", "label", "origin", "score")
+LABEL, SCORE = KEY_COLUMNS.index("label"), KEY_COLUMNS.index("score")
+EARLIER_SHOWN = 200  # earlier labels past these keep their ids but not their records
+LONGEST_VALUE = 1000
+MOST_FIELDS = 40
+SHEET_ROWS = 1_048_576
+INSTRUCTIONS = (
+    "In the label column, enter 1 if the two records match and 0 if they do not.",
+    "Leave it blank when you are unsure. Words that only one of the records has are red.",
+    "Labels given earlier are below the new pairs, and you can correct them there.",
+    "Leave left_id, right_id and origin as they are. Sorting and filtering are safe.",
+    "Save this file, then run machop match again with --labels and its path.",
+    "In a project, run: machop labels import TASK review.xlsx",
+)
+
+
+def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) -> None:
+    """`queue` is left, right, score. `labels` is left_id, right_id, label, origin."""
+    import xlsxwriter
+
+    if len(labels) > (room := SHEET_ROWS - 1 - len(queue)):
+        log.warning(f"{path.name} has room for only {room:,} labels. Keep your label files.")
+        labels = labels[:room]
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet = _ReviewSheet(book, field_names(sides)[:MOST_FIELDS])
+        views = view_pairs(sides, queue, longest=LONGEST_VALUE)
+        for view, score in zip(views, queue["score"].to_pylist(), strict=True):
+            sheet.add_row(view.left_id, view.right_id, None, "queue", score, view)
+        earlier = _earlier_views(sides, labels)
+        columns = (labels[name].to_pylist() for name in KEY_COLUMNS[:SCORE])
+        for left_id, right_id, label, origin in zip(*columns, strict=True):
+            shown = earlier.get((left_id, right_id))
+            sheet.add_row(left_id, right_id, label, origin, None, shown)
+        sheet.finish()
+        guide = book.add_worksheet("How to label")
+        guide.set_column(0, 0, 90)
+        guide.write_column(0, 0, INSTRUCTIONS)
+    with whole_file(path) as draft:
+        draft.write_bytes(content.getvalue())
+
+
+def _earlier_views(sides: Sides, labels: pa.Table) -> dict[tuple[str, str], PairView]:
+    if not len(labels):
+        return {}
+    typed_first = labels.take(pc.sort_indices(pc.equal(labels["origin"], "outside")))
+    pairs = locate_labels(typed_first[:EARLIER_SHOWN], sides).pairs
+    views = view_pairs(sides, pairs, longest=LONGEST_VALUE)
+    by_ids = {(view.left_id, view.right_id): view for view in views}
+    # In one collection, a label may name its pair either way round.
+    return by_ids | {ids[::-1]: view.swapped() for ids, view in by_ids.items() if sides.single}
+
+
+class _ReviewSheet:
+    def __init__(self, book: Any, fields: list[str]) -> None:
+        self.sheet = book.add_worksheet("Review")
+        self.fields = fields
+        self.widths = [0] * len(fields)
+        self.row = 0
+        cell = {"valign": "top", "bottom": 1, "bottom_color": "#D5DAE1"}
+        text = cell | {"num_format": "@"}  # stays text even when the cell is edited
+        value = cell | {"text_wrap": True, "quote_prefix": True}
+        self.text = book.add_format(text | {"font_color": "#5B6675"})
+        self.label = book.add_format(cell | {"bg_color": "#FFF6D6", "align": "center", "bold": 1})
+        self.score = book.add_format(cell | {"num_format": "0.00"})
+        self.left = book.add_format(value | {"left": 1, "left_color": "#8792A2"})
+        self.right = book.add_format(value | {"bg_color": "#F1F5FB"})
+        self.ink = {False: book.add_format(), True: book.add_format({"font_color": "#B42318"})}
+        self.verdicts = [book.add_format({"bg_color": color}) for color in ("#FBDDD9", "#CDEFD8")]
+        header = book.add_format({"bold": True, "bg_color": "#22304A", "font_color": "#FFFFFF"})
+        titles = [f"{name} ({side})" for name in fields for side in ("left", "right")]
+        for column, title in enumerate([*KEY_COLUMNS, *titles]):
+            self._write(column, [Span(title, False)], header)
+
+    def add_row(
+        self,
+        left_id: str,
+        right_id: str,
+        label: int | None,
+        origin: str,
+        score: float | None,
+        view: PairView | None,
+    ) -> None:
+        self.row += 1
+        for name, text in (("left_id", left_id), ("right_id", right_id), ("origin", origin)):
+            self._write(KEY_COLUMNS.index(name), [Span(text, False)], self.text)
+        self.sheet.write(self.row, LABEL, label, self.label)
+        self.sheet.write(self.row, SCORE, None if score is None else round(score, 4), self.score)
+        for place, field in enumerate(view.fields[: len(self.fields)] if view else []):
+            column = len(KEY_COLUMNS) + 2 * place
+            self._write(column, field.left, self.left)
+            self._write(column + 1, field.right, self.right)
+            lengths = (sum(len(span.text) for span in side) for side in (field.left, field.right))
+            self.widths[place] = max(self.widths[place], *lengths)
+
+    def finish(self) -> None:
+        sheet, last = self.sheet, max(self.row, 1)
+        sheet.set_column(0, 1, 12, self.text)  # for the rows that a user adds
+        sheet.set_column(LABEL, SCORE, 9)
+        for place, (name, width) in enumerate(zip(self.fields, self.widths, strict=True)):
+            column = len(KEY_COLUMNS) + 2 * place
+            sheet.set_column(column, column + 1, min(max(width + 2, len(name) + 11), 48))
+        sheet.freeze_panes(1, LABEL + 1)
+        sheet.set_selection(1, LABEL, 1, LABEL)
+        sheet.autofilter(0, 0, last, len(KEY_COLUMNS) + 2 * len(self.fields) - 1)
+        sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{SHEET_ROWS}"})
+        choices = {"validate": "list", "source": [1, 0]}
+        hint = {"error_message": "Enter 1 for a match or 0 for no match, or leave it blank."}
+        sheet.data_validation(1, LABEL, last, LABEL, choices | hint)
+        for label, verdict in enumerate(self.verdicts):
+            rule = {"type": "formula", "criteria": f'=$C2&""="{label}"', "format": verdict}
+            sheet.conditional_format(1, LABEL, last, LABEL, rule)
+
+    def _write(self, column: int, spans: list[Span], style: Any) -> None:
+        """Always as text: never a formula, a number or a link."""
+        text = "".join(span.text for span in spans)
+        # XlsxWriter would take a plain string that starts with <r> for its own markup.
+        if len(text) > 1 and (text.startswith("<r>") or any(span.differs for span in spans)):
+            if len(spans) == 1:  # a rich string needs two runs
+                spans = [Span(part, spans[0].differs) for part in (text[:1], text[1:])]
+            runs = [part for span in spans for part in (self.ink[span.differs], span.text)]
+            self.sheet.write_rich_string(self.row, column, *runs, style)
+        elif text:
+            self.sheet.write_string(self.row, column, text, style)
+        else:
+            self.sheet.write_blank(self.row, column, None, style)
