@@ -1,0 +1,164 @@
+"""Immutable, versioned results of a task's assets.
+
+A version is a folder that is written under a temporary name and never changed afterwards.
+Replacing a Parquet file under a reader can give it wrong rows, so every version has a new name.
+"""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
+
+from machop_pipeline.runtime.records import Collection, Sides
+
+MANIFEST = "manifest.json"
+DRAFT = "draft"
+# The version before the current one stays, for a reader that has just opened it.
+KEPT_VERSIONS = 2
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A folder of named Parquet tables."""
+
+    folder: Path
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.parquet"
+
+    def write(self, **tables: pa.Table) -> None:
+        for name, table in tables.items():
+            pq.write_table(table, self.path(name))
+
+    def read(self, name: str) -> pa.Table:
+        return pq.ParquetFile(self.path(name)).read()
+
+    def write_sides(self, sides: Sides) -> None:
+        for side, collection in (("left", sides.left), ("right", sides.right)):
+            if collection is None:
+                continue
+            columns = {"id": collection.ids, "attributes": collection.attributes.to_struct_array()}
+            if collection.nested is not None:
+                columns["nested"] = collection.nested
+            about = {"name": collection.name, "ids_are_row_numbers": collection.ids_are_row_numbers}
+            self.write(**{side: pa.table(columns, metadata={"machop": json.dumps(about)})})
+
+    def read_sides(self) -> Sides:
+        right = self._read_collection("right") if self.path("right").exists() else None
+        return Sides(self._read_collection("left"), right)
+
+    def _read_collection(self, side: str) -> Collection:
+        table = self.read(side)
+        return Collection(
+            ids=table["id"].combine_chunks(),
+            attributes=pa.Table.from_struct_array(table["attributes"]),
+            nested=table["nested"].combine_chunks() if "nested" in table.column_names else None,
+            **json.loads(table.schema.metadata[b"machop"]),
+        )
+
+
+@dataclass(frozen=True)
+class Artifact(Tables):
+    """One finished version. `data_version` covers its fingerprint and its files' content."""
+
+    fingerprint: str
+    data_version: str
+    sizes: dict[str, int]
+    facts: dict[str, Any]
+
+    def is_whole(self) -> bool:
+        files = ((self.folder / name, size) for name, size in self.sizes.items())
+        return all(file.is_file() and file.stat().st_size == size for file, size in files)
+
+
+@dataclass(frozen=True)
+class ArtifactStore:
+    """Laid out as <root>/<task>/<asset>/<version number>/."""
+
+    root: Path
+
+    def lock(self, task: str) -> FileLock:
+        """Hold this while writing. The system frees it if the holder is killed."""
+        (self.root / task).mkdir(parents=True, exist_ok=True)
+        return FileLock(self.root / task / ".lock")
+
+    def current(self, task: str, asset: str) -> Artifact | None:
+        """The newest version, or None if there is none or it is damaged."""
+        versions = _versions(self.root / task / asset)
+        try:
+            artifact = Artifact(versions[-1], **json.loads((versions[-1] / MANIFEST).read_bytes()))
+        except (IndexError, FileNotFoundError, ValueError):
+            return None
+        return artifact if artifact.is_whole() else None
+
+    @contextmanager
+    def draft(self, task: str, asset: str) -> Iterator[Tables]:
+        """An empty folder to fill. It is discarded unless it is committed."""
+        folder = self.root / task / asset / DRAFT
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        try:
+            yield Tables(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def commit(self, draft: Tables, fingerprint: str, facts: dict[str, Any]) -> Artifact:
+        """Make the draft the current version in one rename, and remove the oldest."""
+        files = {
+            file.relative_to(draft.folder).as_posix(): file
+            for file in draft.folder.rglob("*")
+            if file.is_file()
+        }
+        content = {name: file_digest(file) for name, file in files.items()}
+        manifest: dict[str, Any] = {
+            "fingerprint": fingerprint,
+            "data_version": digest_of([fingerprint, content]),
+            "sizes": {name: file.stat().st_size for name, file in files.items()},
+            "facts": facts,
+        }
+        (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        earlier = _versions(draft.folder.parent)
+        number = int(earlier[-1].name) + 1 if earlier else 1
+        folder = draft.folder.rename(draft.folder.with_name(f"{number:06}"))
+        for old in [*earlier, folder][:-KEPT_VERSIONS]:
+            shutil.rmtree(old, ignore_errors=True)
+        return Artifact(folder, **manifest)
+
+
+def _versions(folder: Path) -> list[Path]:
+    return sorted(
+        (path for path in folder.glob("*") if path.name.isdecimal()),
+        key=lambda path: int(path.name),
+    )
+
+
+def query(sql: str, tables: Mapping[str, Path]) -> pa.Table:
+    """Run SQL over Parquet files, each a view with an added `file_row_number`."""
+    import duckdb
+
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        for name, path in tables.items():
+            connection.read_parquet(
+                glob.escape(str(path)), file_row_number=True, hive_partitioning=False
+            ).create_view(name)
+        return connection.sql(sql).to_arrow_table()
