@@ -1,0 +1,124 @@
+"""Gives typed values the text that they would have in a CSV file."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from machop_pipeline.runtime.records import Record
+
+LIST_SEPARATOR = ", "
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file's rows as text. `numbers` holds what the user's own tools call each row."""
+
+    name: str
+    columns: pa.Table
+    numbers: NDArray[np.int64]
+    unit: str = "row"
+    documents: list[Record] | None = None  # only where the records are nested
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.numbers[row]}"
+
+    def trimmed(self, column: str) -> pa.Array:
+        """A column without the spaces around its values, and null where blank."""
+        return blank_to_null(pc.utf8_trim_whitespace(self.columns[column].combine_chunks()))
+
+    def without_blank_rows(self) -> Sheet:
+        blank = np.arange(len(self))
+        for column in self.columns.columns:
+            if not len(blank):
+                break
+            values = pc.utf8_trim_whitespace(column.take(blank))
+            blank = blank[pc.equal(values, "").fill_null(True).to_numpy()]
+        if not len(blank):
+            return self
+        kept = np.delete(np.arange(len(self)), blank)
+        documents = self.documents and [self.documents[row] for row in kept]
+        return Sheet(self.name, self.columns.take(kept), self.numbers[kept], self.unit, documents)
+
+
+def blank_to_null(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def cell_text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value or None
+    if value is None or value != value:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def column_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(column.type):
+        # Arrow would write a long whole number, such as a barcode, with an exponent.
+        column = pc.if_else(pc.is_nan(column), None, column)
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+        whole = pc.if_else(is_whole, column, None).cast(pa.int64(), safe=False)
+        return pc.coalesce(whole.cast(pa.string()), column.cast(pa.string()))
+    texts = column.cast(pa.string())
+    if pa.types.is_timestamp(column.type):
+        return pc.replace_substring_regex(texts, r"( 00:00:00)?(\.0+)?$", "")
+    return blank_to_null(texts)
+
+
+def flatten(records: Sequence[Record]) -> tuple[pa.Table, list[Record] | None]:
+    """One column for each dotted path, and the records too if any is nested."""
+    columns: dict[str, list[str | None]] = {}
+    nested = False
+
+    def put(row: int, path: str, value: Any) -> None:
+        nonlocal nested
+        if isinstance(value, dict):
+            nested = True
+            for key, inner in value.items():
+                put(row, f"{path}.{key}", inner)
+        elif isinstance(value, list | tuple | np.ndarray):
+            nested = True
+            for inner in value:
+                put(row, path, inner)
+        else:
+            column = columns.get(path) or columns.setdefault(path, [None] * len(records))
+            if text := cell_text(value):
+                column[row] = f"{column[row]}{LIST_SEPARATOR}{text}" if column[row] else text
+
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            put(row, str(key).strip(), value)
+    table = pa.table({path: pa.array(column, pa.string()) for path, column in columns.items()})
+    return table, list(records) if nested else None
+
+
+def to_json(records: Sequence[Record]) -> pa.Array:
+    return pa.array([json.dumps(_as_text(r), ensure_ascii=False) for r in records], pa.string())
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _as_text(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_as_text(inner) for inner in value]
+    return cell_text(value)

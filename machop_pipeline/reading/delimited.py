@@ -1,0 +1,132 @@
+"""Reads CSV and TSV. The parsers are told the dialect and guess no types."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.csv
+
+from machop_pipeline.reading import grids
+from machop_pipeline.reading.cells import Sheet
+from machop_pipeline.runtime.errors import InputError
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LONGEST_FIELD = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    quoted: bool = True
+
+    def rows(self, text: str, *, strict: bool = False) -> Iterator[list[str]]:
+        csv.field_size_limit(_LONGEST_FIELD)
+        return csv.reader(
+            (line[0] for line in _LINE.finditer(text)),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def sample(self, text: str) -> list[list[str]]:
+        return list(islice(self.rows(text), grids.SAMPLE_ROWS))
+
+
+def read_delimited(name: str, text: str, usual: str) -> Sheet:
+    """`usual` is the delimiter that the file's name suggests."""
+    if stated := re.match(r'"?sep=([,;|\t])"?(?=[\r\n])', text):
+        text, dialect = text[stated.end() :], _Dialect(stated[1])
+    else:
+        dialect = _choose_dialect(text, usual)
+    if dialect.delimiter == "\t" and '"' in text and _row_with_bad_quote(text, dialect):
+        # Many programs write TSV with no quoting at all.
+        dialect = _Dialect("\t", quoted=False)
+    sample = dialect.sample(text) or [[]]
+    top = sample[: grids.find_header(sample) + 1]
+    columns = _parse_regular(text, dialect, top)
+    if columns is not None:
+        _check_quotes(name, text, dialect, len(top) + len(columns[0]))
+        return grids.sheet_from_columns(name, top, columns)
+    rows = list(dialect.rows(text)) or [[]]
+    _check_quotes(name, text, dialect, len(rows))
+    _check_widths(name, rows, len(top) - 1, dialect)
+    return grids.sheet_from_rows(name, rows, len(top) - 1)
+
+
+def _choose_dialect(text: str, usual: str) -> _Dialect:
+    """The delimiter that gives the most rows the header's width."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = _Dialect(delimiter).sample(text) or [[]]
+        header_at = grids.find_header(rows)
+        header, *body = rows[header_at:]
+        even = sum(len(row) == len(header) for row in body)
+        # One column whose values hold this character is not a table below a title.
+        doubtful = any(map(grids.extent, rows[:header_at])) and even < 0.9 * sum(map(any, body))
+        return (0, 0) if len(header) < 2 or doubtful else (even + 1, len(header))
+
+    return _Dialect(max(dict.fromkeys(f"{usual},;\t|"), key=fit))
+
+
+def _parse_regular(text: str, dialect: _Dialect, top: list[list[str]]) -> list[pa.Array] | None:
+    """Arrow's fast parse, or None if some row needs a closer look."""
+    names = [str(number) for number in range(len(top[-1]))]
+    if not names or re.search(re.escape(dialect.delimiter) + ' +"[^"]', text):
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text.encode()),
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows_after_names=len(top), block_size=1 << 24
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char='"' if dialect.quoted else False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table.columns
+
+
+def _row_with_bad_quote(text: str, dialect: _Dialect) -> int | None:
+    done = 0
+    try:
+        for _ in dialect.rows(text, strict=True):
+            done += 1
+    except csv.Error:
+        return done + 1
+    return None
+
+
+def _check_quotes(name: str, text: str, dialect: _Dialect, row_count: int) -> None:
+    """A quote left open swallows the rows after it, so there are fewer rows than lines."""
+    lines = (text.count("\n") or text.count("\r")) + (not text.endswith(("\n", "\r")))
+    if row_count < lines and (row := _row_with_bad_quote(text, dialect)):
+        raise InputError(
+            f'{name}, row {row}: a quoted value is not closed where it ends. End it with ", '
+            'and write a quote inside it as "".'
+        )
+
+
+def _check_widths(name: str, rows: list[list[str]], header_at: int, dialect: _Dialect) -> None:
+    header = rows[header_at]
+    least = grids.extent(header)
+    for number, row in enumerate(rows[header_at:], header_at + 1):
+        if len(row) == len(header) or not (extent := grids.extent(row)):
+            continue
+        if len(row) < least or extent > len(header):
+            raise InputError(
+                f"{name}, row {number}: has {len(row)} values where the header has {len(header)}. "
+                f"Give each column one value, and put quotes around any that holds "
+                f"{dialect.delimiter!r}."
+            )

@@ -1,0 +1,76 @@
+"""Reads JSON, JSON Lines and lines of text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from machop_pipeline.reading.cells import Sheet, flatten
+from machop_pipeline.runtime.errors import InputError
+
+# Numbers stay as typed, so that 1.10 and long ids survive.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
+
+
+def read_lines(name: str, text: str) -> Sheet:
+    lines = text.replace("\r\n", "\n").rstrip().split("\n") if text.strip() else []
+    column = pa.array([line or None for line in lines], pa.string())
+    return Sheet(name, pa.table({"text": column}), np.arange(len(lines)) + 1, "line")
+
+
+def read_json_lines(name: str, text: str) -> Sheet:
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    values = [_parse(name, line, number) for number, line in lines.items()]
+    return sheet_from_values(name, values, list(lines), "line")
+
+
+def read_json(name: str, text: str) -> Sheet:
+    first, _, rest = text.strip().partition("\n")
+    if not first or (first[0] + first.rstrip()[-1] == "{}" and rest.lstrip().startswith("{")):
+        return read_json_lines(name, text)
+    values = _records_in(name, _parse(name, text, 1))
+    return sheet_from_values(name, values, range(1, len(values) + 1), "record")
+
+
+def sheet_from_values(name: str, values: Sequence[Any], numbers: Sequence[int], unit: str) -> Sheet:
+    for number, value in zip(numbers, values, strict=True):
+        if not isinstance(value, dict | str):
+            raise InputError(
+                f'{name}, {unit} {number}: is not a record. Write each as {{"name": "value"}}.'
+            )
+    try:
+        columns, documents = flatten([v if isinstance(v, dict) else {"text": v} for v in values])
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{name}: {error.object[:60]!r} holds half of a Unicode character. Remove it."
+        ) from None
+    return Sheet(name, columns, np.array(numbers, np.int64), unit, documents)
+
+
+def _parse(name: str, text: str, first_line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{name}, line {first_line + error.lineno - 1}: is not valid JSON ({error.msg}, "
+            f"column {error.colno}). Correct it there."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{name}, line {first_line}: is nested too deeply. Flatten it.") from None
+
+
+def _records_in(name: str, value: Any) -> list[Any]:
+    """The list itself, or the one list of records in a wrapper such as {"data": [...]}."""
+    if isinstance(value, list):
+        return value
+    members = value.values() if isinstance(value, dict) else []
+    lists = [m for m in members if isinstance(m, list) and any(isinstance(x, dict) for x in m)]
+    if len(lists) != 1:
+        raise InputError(
+            f"{name}: holds no single list of records. Write it as [{{...}}, {{...}}]."
+        )
+    return lists[0]

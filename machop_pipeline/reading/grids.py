@@ -1,0 +1,82 @@
+"""Finds the header among rows of cells, as CSV files and workbooks hold them."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+
+from machop_pipeline.reading.cells import Sheet, blank_to_null
+from machop_pipeline.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+SAMPLE_ROWS = 200
+ID_HEADER = re.compile(r"\s*(\w+[_ ])?id\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,/:-]*\s*")
+
+Row = Sequence[str]
+
+
+def extent(row: Row) -> int:
+    """The number of cells up to the last filled one."""
+    return next((end for end in range(len(row), 0, -1) if row[end - 1].strip()), 0)
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The first row as wide as the table, if only a title and notes stand above it."""
+    filled = [number for number, row in enumerate(rows[:SAMPLE_ROWS]) if extent(row)]
+    if not filled:
+        return 0
+    width = sorted(extent(rows[number]) for number in filled)[len(filled) * 3 // 4]
+    for number in filled[:10]:
+        cells = [cell.strip() for cell in rows[number] if cell.strip()]
+        if len(cells) > 1 and any(map(ID_HEADER.fullmatch, cells)):
+            return number
+        if extent(rows[number]) >= width:
+            return filled[0] if any(map(_NUMBER.fullmatch, cells)) else number
+        if len(cells) > max(2, width // 2):
+            break
+    return filled[0]
+
+
+def unique_names(header: Row) -> list[str]:
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = " ".join(cell.split()) or f"column {number}"
+        while name in names:
+            name = f"{name} ({number})"
+        names[name] = None
+    return list(names)
+
+
+def sheet_from_rows(name: str, rows: Sequence[Row], header_at: int) -> Sheet:
+    columns = [pa.array(c[1:], pa.string()) for c in zip_longest(*rows[header_at:], fillvalue="")]
+    return sheet_from_columns(name, rows[: header_at + 1], columns)
+
+
+def sheet_from_columns(name: str, top: Sequence[Row], columns: Sequence[pa.Array]) -> Sheet:
+    """`top` is the rows down to the header, and `columns` the cells below it."""
+    if not columns or not extent(top[-1]):
+        raise InputError(f"{name} is empty and holds no records. Give it a header and rows.")
+    header = [*top[-1], *[""] * (len(columns) - len(top[-1]))]
+    if _NUMBER.fullmatch(header[0]) and not any(map(ID_HEADER.fullmatch, header)):
+        raise InputError(
+            f"{name}, row {len(top)}: starts with {header[0]!r}, which looks like data. "
+            "Add a header row that names the columns."
+        )
+    if any(map(extent, top[:-1])):
+        log.warning("%s: took row %d as the header, and the rows above as a title.", name, len(top))
+    named = zip(unique_names(header), header, map(blank_to_null, columns), strict=True)
+    table = pa.table(
+        {
+            key: column
+            for key, cell, column in named
+            if cell.strip() or column.null_count < len(column)
+        }
+    )
+    return Sheet(name, table, np.arange(len(table)) + len(top) + 1).without_blank_rows()
