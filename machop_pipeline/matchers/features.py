@@ -1,0 +1,142 @@
+"""Similarity features of a pair. They do not depend on which record is on the left.
+
+The general features mean the same in every task, so the prior can use them. Those of single
+columns (`column:<left name>|<right name>:<measure>`) are left to the task's own model.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from machop_pipeline.matchers import kernels
+from machop_pipeline.processing.corpus import Bags, Corpus
+from machop_pipeline.runtime.executor import LOCAL, Executor
+
+COLUMN_PREFIX = "column:"
+Features = dict[str, NDArray]
+
+
+def pair_features(corpus: Corpus, pairs: pa.Table, executor: Executor = LOCAL) -> pa.Table:
+    a, b = corpus.records_of(pairs)
+
+    def shard(start: int, stop: int) -> pa.Table:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            features = _features(corpus, a[start:stop], b[start:stop])
+        columns = {name: np.asarray(values, np.float32) for name, values in features.items()}
+        return pa.table({end: pairs[end][start:stop] for end in ("left", "right")} | columns)
+
+    return pa.concat_tables(executor.map_shards(shard, len(a), size=8192, title="Features"))
+
+
+def _features(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
+    features: Features = {}
+    for name in ("grams", "title_grams", "words", "title_words"):
+        features |= _named(name, _overlap(getattr(corpus, name), a, b))
+    for name in ("words", "title_words", "codes", "title_codes"):
+        features |= _named(name, _leftovers(corpus, getattr(corpus, name), "codes" in name, a, b))
+    common, prefix, shorter, longer = kernels.spelling(
+        corpus.value_texts, corpus.titles[a], corpus.titles[b]
+    ).T
+    features["title_spelling"] = 2 * common / (shorter + longer)
+    features["title_spelling_within"] = common / shorter
+    features["title_prefix"] = prefix / shorter
+    return features | _columns(corpus, a, b)
+
+
+def _named(prefix: str, features: Features) -> Features:
+    return {f"{prefix}_{name}": values for name, values in features.items()}
+
+
+def _overlap(bags: Bags, a: NDArray, b: NDArray) -> Features:
+    (count, mass, squares, top), one, other = kernels.overlap(bags, a, b).transpose(1, 2, 0)
+    return {
+        "cosine": squares / np.sqrt((squares + one[2]) * (squares + other[2])),
+        "within": mass / (mass + np.minimum(one[1], other[1])),
+        "covering": mass / (mass + np.maximum(one[1], other[1])),
+        "plain_within": count / (count + np.minimum(one[0], other[0])),
+        "shared": mass,
+        "rarest_shared": top,
+    }
+
+
+def _leftovers(corpus: Corpus, own: Bags, codes: bool, a: NDArray, b: NDArray) -> Features:
+    if codes:
+        # One changed character makes another model code, so codes get a number's strictness.
+        sought = corpus.codes, corpus.code_texts, np.ones(len(own.rarity), bool)
+    else:
+        sought = corpus.words, corpus.word_texts, corpus.word_is_number
+    both = np.stack(
+        [kernels.leftovers(own, *sought, corpus.record_texts, *ends) for ends in ((a, b), (b, a))]
+    )
+    found, missing, rarest_found, rarest_missing, numbers, lost_numbers, lost_words, likeness = (
+        both.transpose(2, 0, 1)
+    )
+    any_terms = np.where(found + missing > 0, 1, np.nan)
+    features = {"rarest_found": np.fmax(*rarest_found * any_terms)}
+    measures = {"found": found / (found + missing), "rarest_missing": rarest_missing * any_terms}
+    if codes:
+        features["likeness"] = np.maximum(*likeness * any_terms)
+    else:
+        any_numbers = np.where(numbers + lost_numbers > 0, 1, np.nan)
+        features["numbers_found"] = np.fmax(*numbers * any_numbers)
+        measures |= {
+            "missing": missing * any_terms,
+            "numbers_missing": lost_numbers * any_numbers,
+            "words_missing": lost_words * any_terms,
+        }
+    for name, values in measures.items():
+        features[f"{name}_least"] = np.minimum(*values)
+        features[f"{name}_most"] = np.fmax(*values)
+    return features
+
+
+def _columns(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
+    shape = len(a), corpus.cells.shape[1]
+    one, other = corpus.cells[a].ravel(), corpus.cells[b].ravel()
+    common, _, shorter, longer = kernels.spelling(corpus.value_texts, one, other).T
+    words = _overlap(corpus.value_words, one, other)
+    x, y = np.abs(corpus.value_numbers[one]), np.abs(corpus.value_numbers[other])
+    filled = (one >= 0) & (other >= 0)
+    ratio = np.where(filled & (x * y > 0), np.minimum(x, y) / np.maximum(x, y), np.nan)
+    spelling = 2 * common / (shorter + longer)
+    equal = (one == other) & filled | (words["covering"] == 1) | (spelling == 1) & (longer < 64)
+    rarity = np.minimum(corpus.cell_rarity[a], corpus.cell_rarity[b]).ravel()
+    measures = {
+        "spelling": spelling,
+        "within": words["within"],
+        "cosine": words["cosine"],
+        "evidence": np.where(filled, equal * rarity, np.nan),
+        "ratio": ratio,
+    }
+    near = ~equal & ((spelling >= 0.8) | (words["within"] >= 0.8))
+    conflict = filled & ~equal & (spelling < 0.6) & ~(words["within"] >= 0.4)
+
+    def total(values: NDArray) -> NDArray:
+        return np.nan_to_num(values).reshape(shape).sum(axis=1)
+
+    def extreme(pick: np.ufunc, values: NDArray) -> NDArray:
+        return pick.reduce(values.reshape(shape), axis=1, initial=np.nan)
+
+    compared = total(filled)
+    compared = np.where(compared > 0, compared, np.nan)
+    best = np.fmax(spelling, words["within"])
+    features = {
+        "columns_compared": compared,
+        "columns_equal": total(equal) / compared,
+        "columns_near": total(near) / compared,
+        "columns_conflicting": total(conflict) / compared,
+        "columns_equal_rarity": total(equal * rarity) * (compared / compared),
+        "columns_near_rarity": total(near * rarity) * (compared / compared),
+        "columns_conflict_rarity": total(conflict * rarity) * (compared / compared),
+        "columns_rarest_equal": extreme(np.fmax, measures["evidence"]),
+        "columns_likeness": total(best * rarity) / total(filled * rarity),
+        "columns_least_likeness": extreme(np.fmin, best),
+        "columns_amount_ratio": extreme(np.fmin, np.where((x % 1 > 0) | (y % 1 > 0), ratio, np.nan)),
+        "columns_numbers_equal": total(ratio == 1) / total(ratio > 0),
+    }
+    for name, values in measures.items():
+        for place, names in enumerate(corpus.column_names):
+            features[f"{COLUMN_PREFIX}{'|'.join(names)}:{name}"] = values.reshape(shape)[:, place]
+    return features

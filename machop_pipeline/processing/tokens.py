@@ -1,0 +1,86 @@
+"""Splits text into chunks, words and trigrams, working once on each distinct string."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy import sparse
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# Letters that Unicode does not decompose, though people type them the plain way.
+_PLAIN = {"ß": "ss", "ς": "σ", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"}
+
+
+def fold(texts: pa.Array) -> pa.Array:
+    """Lower case without accents."""
+    special = pc.invert(pc.string_is_ascii(texts))
+    plain = pc.utf8_lower(pc.utf8_normalize(texts.filter(special), "NFKD"))
+    plain = pc.replace_substring_regex(plain, r"[\x{300}-\x{36f}]", "")
+    for letter, spelling in _PLAIN.items():
+        plain = pc.replace_substring(plain, letter, spelling)
+    return pc.replace_with_mask(pc.ascii_lower(texts), special, plain)
+
+
+def squash(texts: pa.Array) -> pa.Array:
+    """Only the letters and digits, so that KX-TS500 equals KXTS500."""
+    return _replace_where_mixed(texts, [(r"[^\pL\pM\pN]+", "")])
+
+
+def spell_out(chunks: pa.Array) -> pa.Array:
+    """Space between the words of each chunk: runs of letters, numbers, and unspaced characters."""
+    return _replace_where_mixed(
+        chunks,
+        [
+            (r"(\d),(\d{3})\b", r"\1\2"),
+            (rf"(\d+(?:\.\d+)?|[{_UNSPACED}])|[^\pL\pM\pN]+", r" \1 "),
+            (r" 0+(\d)", r" \1"),
+            (r"\.0+ |(\.\d*[1-9])0+ ", r"\1 "),
+        ],
+    )
+
+
+def split(texts: pa.Array) -> tuple[sparse.csr_array, pa.Array]:
+    """Which space-separated parts each text holds, and the distinct parts."""
+    lists = pc.utf8_split_whitespace(texts)
+    parts = lists.flatten()
+    filled = pc.not_equal(parts, "")
+    encoded = parts.filter(filled).dictionary_encode()
+    rows = pc.list_parent_indices(lists).filter(filled).to_numpy()
+    shape = (len(texts), len(encoded.dictionary))
+    return incidence(rows, encoded.indices.to_numpy(), shape), encoded.dictionary
+
+
+def characters(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Offsets and one byte a character. Outside ASCII the bytes collide, which blurs little."""
+    lengths = pc.utf8_length(texts).to_numpy()
+    points = np.frombuffer("".join(texts.to_pylist()).encode("utf-32-le"), np.uint32)
+    narrowed = np.where(points < 128, points, 128 + points % 127).astype(np.uint8)
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), narrowed
+
+
+def trigrams(texts: pa.Array) -> sparse.csr_array:
+    """Which character trigrams each text holds, its two ends included."""
+    offsets, letters = characters(texts)
+    rows = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(offsets))
+    middle = letters.astype(np.int32)
+    before, after = np.zeros_like(middle), np.zeros_like(middle)
+    joined = rows[1:] == rows[:-1]
+    before[1:], after[:-1] = middle[:-1] * joined, middle[1:] * joined
+    encoded = pa.array(before << 16 | middle << 8 | after).dictionary_encode()
+    return incidence(rows, encoded.indices.to_numpy(), (len(texts), len(encoded.dictionary)))
+
+
+def incidence(rows: NDArray, columns: NDArray, shape: tuple[int, int]) -> sparse.csr_array:
+    places = (rows.astype(np.int32), columns.astype(np.int32))
+    return sparse.csr_array((np.ones(len(rows), bool), places), shape=shape)
+
+
+def _replace_where_mixed(texts: pa.Array, rules: list[tuple[str, str]]) -> pa.Array:
+    # Most chunks are plain words, and regular expressions are the slow part.
+    mixed = pc.invert(pc.ascii_is_alpha(texts))
+    changed = texts.filter(mixed)
+    for pattern, replacement in rules:
+        changed = pc.replace_substring_regex(changed, pattern, replacement)
+    return pc.replace_with_mask(texts, mixed, changed)
