@@ -28,11 +28,12 @@ def read_workbook(name: str, data: bytes) -> Sheet:
                 if page.sheet_state == "visible" and any(map(any, page.values))
             ]
             rows = [[_shown(cell) for cell in row] for row in pages[0].rows] if pages else [[]]
+            has_more_tables = any(any(row[1:]) for page in pages[1:] for row in page.values)
     except Exception as error:  # openpyxl has no one error for a damaged file
         raise InputError(
             f"{name}: is not a readable workbook ({error!r}). Save it again as .xlsx."
         ) from error
-    if len(pages) > 1:
+    if has_more_tables:
         log.warning("%s: read only the first of its sheets, %r.", name, pages[0].title)
     return grids.sheet_from_rows(name, rows, grids.find_header(rows))
 

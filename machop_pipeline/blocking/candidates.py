@@ -1,0 +1,66 @@
+"""Chooses the pairs that the matcher will score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from machop_pipeline.blocking.blockers import Listed, build_leaves, combine
+from machop_pipeline.blocking.rules import Keys, TermRule, distinct, to_rows
+from machop_pipeline.blocking.top_k import top_k_pairs
+from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.executor import LOCAL, Executor
+from machop_pipeline.runtime.records import Sides, pair_keys, pair_table
+from machop_pipeline.runtime.settings import BlockingSettings
+
+
+def block(
+    sides: Sides, corpus: Corpus, settings: BlockingSettings, root: Path, executor: Executor = LOCAL
+) -> pa.Table:
+    """left, right, rank, blockers, in_cut, sorted by pair.
+
+    Rows with in_cut false are near neighbours that the rules left out. They are found even
+    when no rule is top_k, so that the audit can tell what top_k would add.
+    """
+    rules, max_pairs = settings.rules, settings.max_pairs
+    near = top_k_pairs(corpus, settings.k, executor)
+    near_keys = pair_keys(near)
+    top_k = distinct(near_keys[near["in_cut"].to_numpy()])
+    leaves = build_leaves(rules, sides, top_k, root, max_pairs)
+    chosen = combine(rules, leaves).pairs(max_pairs, executor)
+
+    keys = distinct(np.concatenate([near_keys, chosen]))
+    rank = np.zeros(len(keys), np.int32)
+    rank[np.searchsorted(keys, near_keys)] = near["rank"].to_numpy()
+    places = np.searchsorted(keys, chosen)
+    in_cut, finder = np.zeros(len(keys), bool), np.zeros(len(keys), np.int32)
+    in_cut[places] = True
+    finder[places], names = _finders(chosen, leaves.values())
+    return pair_table(
+        *to_rows(keys),
+        rank=pa.array(rank, mask=rank == 0),
+        blockers=pa.DictionaryArray.from_arrays(finder, pa.array(names, pa.string())),
+        in_cut=in_cut,
+    )
+
+
+def candidates_of(blocked: pa.Table) -> pa.Table:
+    return blocked.filter(blocked["in_cut"])
+
+
+def _finders(keys: Keys, leaves: Iterable[Listed | TermRule]) -> tuple[np.ndarray, list[str]]:
+    """Names for the sets of blockers, such as "top_k, exact(title)", and each pair's set."""
+    codes, names = np.zeros(len(keys), np.int64), [""]
+    for leaf in leaves:
+        split = codes * 2 + leaf.holds(keys)
+        used = np.bincount(split, minlength=1) > 0
+        used[0] = True  # the empty name, for the pairs past the cut
+        codes = (np.cumsum(used) - 1)[split]
+        names = [
+            ", ".join(filter(None, [names[code // 2], leaf.name * (code % 2)]))
+            for code in np.flatnonzero(used).tolist()
+        ]
+    return codes, names

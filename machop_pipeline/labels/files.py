@@ -1,0 +1,170 @@
+"""Reads and writes files of labels and of pairs."""
+
+from __future__ import annotations
+
+import csv
+import io
+import logging
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from machop_pipeline.reading.cells import Sheet
+from machop_pipeline.reading.sources import Source, read_sheet
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.label_store import LABELS, ORIGINS
+
+log = logging.getLogger(__name__)
+
+# Headers are compared in lower case, without spaces or punctuation.
+_ID_HEADERS = [
+    ("leftid", "rightid"),
+    ("idleft", "idright"),
+    ("ltableid", "rtableid"),
+    ("id1", "id2"),
+    ("left", "right"),
+]
+_LABEL_WORDS: dict[str, int | None] = {
+    **dict.fromkeys(["1", "yes", "y", "true", "t", "match"], 1),
+    **dict.fromkeys(["0", "no", "n", "false", "f", "no match", "non-match"], 0),
+    **dict.fromkeys(["", "unsure", "?"]),
+}
+# An id that a spreadsheet would run as a formula is written after an apostrophe.
+_FORMULA = r"'*(?:[=+@]|-(?!\d+$))"
+
+
+def read_labels(source: Source) -> pa.Table:
+    """left_id, right_id, label, origin. Rows with no label are left out."""
+    sheet = read_sheet(source).without_blank_rows()
+    headers = _headers(sheet)
+    if not headers:
+        return LABELS.empty_table()
+    if "label" in headers:
+        spelled = pc.replace_substring_regex(sheet.trimmed(headers["label"]), r"[.,]0+$", "")
+        remedy = "Write 1 for a match, 0 for a non-match, or leave it blank."
+        labels = _look_up(sheet, spelled, _LABEL_WORDS, "label", remedy).cast(pa.int8())
+    elif len(headers) == 2:
+        labels = pa.repeat(pa.scalar(1, pa.int8()), len(sheet))
+    else:
+        raise InputError(
+            f"{sheet.name} has no column 'label', only {', '.join(headers.values())}. "
+            "Add one, with 1 for a match and 0 for a non-match."
+        )
+    origins = pa.repeat(ORIGINS[0], len(sheet))
+    if "origin" in headers:
+        known = {"": ORIGINS[0]} | {origin: origin for origin in ORIGINS}
+        remedy = f"Choose from {', '.join(ORIGINS)}, or leave it blank."
+        origins = _look_up(sheet, sheet.trimmed(headers["origin"]), known, "origin", remedy)
+    given = labels.is_valid()
+    table = pa.table([*_ids(sheet, source, given), labels, origins], schema=LABELS).filter(given)
+    if "label" not in headers:
+        log.warning("%s has no label column, so each of its pairs counts as a match.", sheet.name)
+    return table
+
+
+def read_pairs(source: Source) -> pa.Table:
+    """left_id, right_id, in the file's order."""
+    sheet = read_sheet(source).without_blank_rows()
+    return pa.table(_ids(sheet, source, pa.repeat(True, len(sheet))), ["left_id", "right_id"])
+
+
+def write_labels(table: pa.Table, path: Path | str) -> None:
+    """Write left_id, right_id, label, origin as CSV, TSV or xlsx, whole or not at all."""
+    path = Path(path)
+    rows = [LABELS.names, *map(dict.values, table.select(LABELS.names).to_pylist())]
+    match path.suffix.lower():
+        case ".csv":
+            content = _delimited(rows, ",")
+        case ".tsv":
+            content = _delimited(rows, "\t")
+        case ".xlsx":
+            content = _workbook(rows)
+        case _:
+            raise InputError(f"{path}: the format is unknown. End it in .csv, .tsv or .xlsx.")
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if os.path.lexists(draft):
+            draft.unlink()
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}). Choose another place."
+        ) from None
+
+
+def _headers(sheet: Sheet) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name in sheet.columns.column_names:
+        headers.setdefault(re.sub(r"[\W_]", "", name.lower()), name)
+    return headers
+
+
+def _id_columns(sheet: Sheet) -> list[str]:
+    headers = _headers(sheet)
+    for keys in _ID_HEADERS:
+        if all(key in headers for key in keys):
+            return [headers[key] for key in keys]
+    # A mapping file names its columns after its tables, such as idAbt and idBuy.
+    rest = [key for key in headers if key not in ("label", "origin", "score")]
+    if len(rest) == 2 and all(key.startswith("id") or key.endswith("id") for key in rest):
+        return [headers[key] for key in rest]
+    raise InputError(
+        f"{sheet.name} has no columns left_id and right_id, only {', '.join(headers.values())}. "
+        "Name the two id columns so in a header row."
+    )
+
+
+def _ids(sheet: Sheet, source: Source, needed: pa.Array) -> list[pa.Array]:
+    columns = []
+    for name in _id_columns(sheet):
+        ids = sheet.trimmed(name)
+        if (row := pc.index(pc.and_(ids.is_null(), needed), True).as_py()) >= 0:
+            raise InputError(f"{sheet.place(row)}: {name} is blank. Fill it, or remove the row.")
+        if isinstance(source, str | os.PathLike) and re.search(r"(?i)\.[ct]sv", Path(source).name):
+            ids = pa.array([_unescaped(text) for text in ids.to_pylist()], pa.string())
+        columns.append(ids)
+    return columns
+
+
+def _look_up(
+    sheet: Sheet, typed: pa.Array, meanings: Mapping[str, Any], kind: str, remedy: str
+) -> pa.Array:
+    found = pc.index_in(pc.utf8_lower(typed.fill_null("")), pa.array(list(meanings)))
+    if (row := pc.index(found.is_null(), True).as_py()) >= 0:
+        raise InputError(f"{sheet.place(row)}: {kind} {typed[row].as_py()!r} is unknown. {remedy}")
+    return pa.array(list(meanings.values())).take(found)
+
+
+def _unescaped(text: str | None) -> str | None:
+    return text[1:] if text and re.match(f"'{_FORMULA}", text) else text
+
+
+def _delimited(rows: list[Any], delimiter: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(
+        [f"'{cell}" if re.match(_FORMULA, str(cell)) else cell for cell in row] for row in rows
+    )
+    # Excel needs the byte-order mark to read anything beyond ASCII.
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def _workbook(rows: list[Any]) -> bytes:
+    import openpyxl
+
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    page = book.worksheets[0]
+    for row in rows:
+        page.append(list(row))
+    for cell in (*page["A"], *page["B"]):
+        cell.data_type, cell.number_format = "s", "@"
+    book.save(content)
+    return content.getvalue()

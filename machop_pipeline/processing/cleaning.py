@@ -1,0 +1,103 @@
+"""Gives one spelling to what has several. Letter case and script stay as they are."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from machop_pipeline.processing.spellings import mostly, respell_dates, respell_numbers
+from machop_pipeline.runtime.records import Collection
+
+_ENTITY = r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
+_ATTRIBUTES = r"(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>"
+_BLOCK_TAG = rf"(?i)</?(?:p|br|hr|div|li|ul|ol|h[1-6]|tr|td|th|table|tbody|body|html){_ATTRIBUTES}"
+_INLINE_TAG = rf"(?i)</?(?:a|b|i|u|em|strong|span|font|sub|sup|img){_ATTRIBUTES}"
+_INVISIBLE = r"[\x{AD}\x{200B}\x{200E}\x{200F}\x{2060}\x{FEFF}]"
+
+_NULL_WORDS = ["", "n/a", "#n/a", "n.a.", "<na>", "(null)", "\\n", "none", "-", "--", "?"]
+# These are also a surname, given names and a country code.
+_DOUBTFUL_NULL_WORDS = ["null", "nan", "nat", "na"]
+_LONGEST_NULL_WORD = max(map(len, _NULL_WORDS))
+
+
+def clean(collection: Collection) -> Collection:
+    names = collection.attributes.column_names
+
+    def clean_named(name: str) -> pa.Array:
+        column = collection.attributes[name].combine_chunks()
+        return clean_column(column, f"{collection.name}, column {name!r}")
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return replace(collection, attributes=pa.table(list(pool.map(clean_named, names)), names))
+
+
+def clean_column(column: pa.Array, place: str) -> pa.Array:
+    encoded = column.dictionary_encode()
+    uses = np.bincount(encoded.indices.drop_null().to_numpy())
+    values = _without_null_words(_tidy(encoded.dictionary), uses)
+    return respell_dates(respell_numbers(values, place), place).take(encoded.indices)
+
+
+def _where(values: pa.Array, pattern: str, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    chosen = pc.match_substring_regex(values, pattern)
+    if not chosen.true_count:
+        return values
+    return pc.replace_with_mask(values, chosen, change(values.filter(chosen)))
+
+
+def _tidy(values: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(_where(values, r"[^ -~]|  |[&<]\S", _tidy_irregular))
+
+
+def _tidy_irregular(values: pa.Array) -> pa.Array:
+    values = _where(values, _ENTITY, _unescape)
+    for pattern, replacement in (
+        (_BLOCK_TAG, "\n"),
+        (f"{_INLINE_TAG}|{_INVISIBLE}", ""),
+        # Line breaks stay, because they end the sentences of a list.
+        (r"[\s\pZ]*[\n\r\x{85}\x{2028}\x{2029}][\s\pZ]*", "\n"),
+        (r" ?[^\PZ ] *| ?[\x00-\x09\x0B-\x1F\x7F] *", " "),
+        (r"  +", " "),
+    ):
+        values = pc.replace_substring_regex(values, pattern, replacement)
+    return pc.utf8_normalize(values, "NFC")
+
+
+def _unescape(values: pa.Array) -> pa.Array:
+    def unescaped(text: str) -> str:
+        for _ in range(2):  # scraped text is often escaped twice
+            text = re.sub(_ENTITY, lambda entity: html.unescape(entity[0]), text)
+        return text
+
+    return pa.array([unescaped(text) for text in values.to_pylist()], pa.string())
+
+
+def _without_null_words(values: pa.Array, uses: np.ndarray) -> pa.Array:
+    short = np.flatnonzero(pc.binary_length(values).to_numpy() <= _LONGEST_NULL_WORD)
+    lowered = pc.ascii_lower(values.take(short))
+    is_null = np.zeros(len(values), bool)
+    is_null[short] = pc.is_in(lowered, pa.array(_NULL_WORDS + _DOUBTFUL_NULL_WORDS))
+    doubtful = short[np.array(pc.is_in(lowered, pa.array(_DOUBTFUL_NULL_WORDS)), bool)]
+    others = values.filter(~is_null) if len(doubtful) else values
+    for row in doubtful:
+        is_rare = uses[row] <= max(2, uses.sum() / 1000)
+        is_null[row] = not _belongs(values[row].as_py(), others, is_rare)
+    return pc.if_else(is_null, None, values)
+
+
+def _belongs(word: str, others: pa.Array, is_rare: bool) -> bool:
+    """Whether a word that may mean `missing` looks like the rest of its column."""
+    if word == "NA" and mostly(others, r"^[A-Z]{2}$"):
+        return True
+    if word.istitle():
+        return mostly(others, r"^\p{Lu}\PN*\p{Ll}\PN*$")
+    if word.isupper():
+        return is_rare and mostly(others, r"^[\p{Lu}'-]+$")
+    return word.islower() and is_rare and mostly(others, r"^[\p{Ll}'-]+$")

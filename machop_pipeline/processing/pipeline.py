@@ -1,0 +1,114 @@
+"""Runs a task's processors: the user's functions, cleaning, spam, then near duplicates."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from machop_pipeline.processing.cleaning import clean
+from machop_pipeline.processing.near_duplicates import find_originals
+from machop_pipeline.processing.spam import spam_reasons
+from machop_pipeline.reading.cells import flatten, to_json
+from machop_pipeline.reading.collections import attribute_values, find_column
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.records import Collection, Sides
+from machop_pipeline.runtime.settings import DroppingSettings, ProcessorSettings
+from machop_pipeline.runtime.user_code import load_function, user_code
+
+DROPPED = pa.schema(dict.fromkeys(["side", "id", "reason", "record"], pa.string()))
+
+
+@dataclass(frozen=True)
+class Processed:
+    sides: Sides
+    dropped: pa.Table  # side, id, reason, and the record as JSON
+
+
+def process(sides: Sides, settings: ProcessorSettings, root: Path) -> Processed:
+    """The rows come out sorted by content and then id, whatever order they had."""
+    named = {"left": sides.left} | ({} if sides.right is None else {"right": sides.right})
+    runs = [_Run(side, records) for side, records in named.items()]
+    for run in runs:
+        for name in settings.functions:
+            run.apply_function(name, root)
+        run.records = _in_canonical_order(clean(run.records) if settings.clean else run.records)
+    _check_attributes([run.records for run in runs], settings)
+    for run in runs:
+        if settings.spam.enabled and (texts := run.texts(settings.spam)):
+            run.drop(spam_reasons(texts, settings.spam))
+        if settings.near_duplicates.enabled and (texts := run.texts(settings.near_duplicates)):
+            originals = find_originals(texts, settings.near_duplicates)
+            ids = run.records.ids.take(pa.array(originals, mask=originals < 0))
+            run.drop(pc.binary_join_element_wise("near duplicate of", ids, " "))
+    dropped = pa.concat_tables([DROPPED.empty_table(), *(t for run in runs for t in run.dropped)])
+    in_order = dropped.sort_by([("side", "ascending"), ("id", "ascending")])
+    return Processed(Sides(*(run.records for run in runs)), in_order)
+
+
+class _Run:
+    """One collection on its way through the processors."""
+
+    def __init__(self, side: str, records: Collection) -> None:
+        self.side, self.records = side, records
+        self.dropped: list[pa.Table] = []
+
+    def apply_function(self, name: str, root: Path) -> None:
+        function, results = load_function(name, root), []
+        for id, record in zip(self.records.ids.to_pylist(), self.records.records(), strict=True):
+            place = f"{name}, on record {id!r} of {self.records.name}"
+            with user_code(place):
+                results.append(function(record))
+            if not isinstance(results[-1], dict | None):
+                raise InputError(
+                    f"{place}: returned a {type(results[-1]).__name__}. "
+                    "Return the record as a dict, or None to drop it."
+                )
+        self.drop(
+            pa.array([f"dropped by {name}" if r is None else None for r in results], "string")
+        )
+        attributes, documents = flatten([result for result in results if result is not None])
+        if not attributes.num_columns:
+            raise InputError(f"{name}: left {self.records.name} with no attribute. Return some.")
+        nested = to_json(documents) if documents else None
+        self.records = replace(self.records, attributes=attributes, nested=nested)
+
+    def texts(self, settings: DroppingSettings) -> pa.Array | None:
+        """The chosen attributes as one text a record, or None if this side has none of them."""
+        table = self.records.attributes
+        names = settings.attributes or sorted(table.column_names)
+        columns = [table[found] for name in names if (found := find_column(table, name))]
+        if not columns:
+            return None
+        return pc.binary_join_element_wise(*columns, " ", null_handling="replace").combine_chunks()
+
+    def drop(self, reasons: pa.Array) -> None:
+        """Drop the records whose reason is not null."""
+        if not reasons.null_count:
+            raise InputError(
+                f"{self.records.name}: the processors dropped every record "
+                f"({reasons[0].as_py()}). Loosen them in the settings."
+            )
+        gone = self.records.take(np.flatnonzero(reasons.is_valid()))
+        records = [json.dumps(record, ensure_ascii=False) for record in gone.records()]
+        columns = [[self.side] * len(gone), gone.ids, reasons.drop_null(), records]
+        self.dropped.append(pa.table(columns, schema=DROPPED))
+        self.records = self.records.take(np.flatnonzero(reasons.is_null()))
+
+
+def _check_attributes(collections: list[Collection], processors: ProcessorSettings) -> None:
+    for key in ("spam", "near_duplicates"):
+        for name in getattr(processors, key).attributes:
+            if not any(find_column(records.attributes, name) for records in collections):
+                attribute_values(collections[0], name, f"processors.{key}")
+
+
+def _in_canonical_order(records: Collection) -> Collection:
+    names = sorted(records.attributes.column_names, key=str.casefold)
+    columns = [*records.attributes.select(names).columns, records.ids]
+    keys = [str(place) for place in range(len(columns))]
+    return records.take(pc.sort_indices(pa.table(columns, keys), [(k, "ascending") for k in keys]))

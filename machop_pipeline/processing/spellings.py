@@ -1,0 +1,125 @@
+"""Respells a column of numbers as 1234.5 and a column of dates as 2024-02-01.
+
+A value such as 1,234 or 01/02/2024 is read as the rest of its column shows it must be.
+Where the column does not tell, the value stays as typed, with a warning.
+"""
+
+from __future__ import annotations
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+log = logging.getLogger(__name__)
+
+SAMPLE_SIZE = 2000
+MOST = 0.8
+
+_UNIT = r"[\p{Sc}% ]{0,2}|[A-Z]{3} | [A-Z]{3}"
+_AMOUNT = rf"^(?P<before>-?(?:{_UNIT})-?)(?P<digits>\d(?:[\d.,'’ ]*\d)?)(?P<after>{_UNIT})$"
+_WITH_POINT = r"^(?:\d+|[1-9]\d{0,2}(?:[,'’ ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?$"
+_WITH_COMMA = r"^(?:\d+|[1-9]\d{0,2}(?:[.'’ ]\d{3})+)(?:,\d+)?$"
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_DAY = r"[0-3]?\d"
+_NAME = rf"(?P<month>(?:{'|'.join(_MONTHS)}))(?:[ro]?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
+_TIME = r"(?:[ T](?:00?:00(?::00(?:\.0+)?)?Z?|12:00(?::00)? AM|(?P<time>\d\d?:\d\d.*)))?$"
+_WEEKDAY = r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DATE_FORMS = [
+    _WEEKDAY + form + _TIME
+    for form in (
+        rf"(?P<year>\d{{4}})[-/.](?P<month>[01]?\d)[-/.](?P<day>{_DAY})",
+        rf"(?P<day>{_DAY})(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?(?P<year>\d{{4}}|\d\d)",
+        rf"{_NAME} (?P<day>{_DAY})(?:st|nd|rd|th)?,? (?P<year>\d{{4}})",
+        rf"(?P<day>{_DAY})\. ?(?P<month>[01]?\d)\. ?(?P<year>\d{{4}})",
+    )
+]
+_EITHER_ORDER = rf"{_WEEKDAY}(?P<day>{_DAY})[-/](?P<month>{_DAY})(?P<year>[-/]\d{{4}}|/\d\d){_TIME}"
+_ANY_DATE = "|".join(f"(?:{form})" for form in [*_DATE_FORMS, _EITHER_ORDER])
+_CENTURY_PIVOT = 30  # as in Excel: 29 is 2029, and 30 is 1930
+
+
+def mostly(values: pa.Array, pattern: str) -> bool:
+    """Whether most values fit. A sample only rules out, so row order cannot sway a close call."""
+    values = values.drop_null()
+    sample = values.take(np.arange(0, len(values), len(values) // SAMPLE_SIZE + 1))
+    if _fits(sample, pattern).true_count <= MOST / 2 * len(sample):
+        return False
+    return _fits(values, pattern).true_count >= MOST * len(values)
+
+
+def respell_numbers(values: pa.Array, place: str) -> pa.Array:
+    if not mostly(values, _AMOUNT):
+        return values
+    chosen = pc.and_not(_fits(values, _AMOUNT), _fits(values, r"^\d+(?:\.\d?[1-9])?$"))
+    plain_points = _fits(values, r"^\d+\.\d\d?$").true_count
+    typed = values.filter(chosen)
+    before, digits, after = pc.extract_regex(typed, _AMOUNT).flatten()
+    point, comma = (np.array(_fits(digits, form), bool) for form in (_WITH_POINT, _WITH_COMMA))
+    points, commas = plain_points + (point & ~comma).sum(), (comma & ~point).sum()
+    if commas and not points:
+        point &= ~comma
+    elif commas or not points:
+        unclear = point & comma & np.array(_fits(digits, "[.,]"), bool)
+        _warn_unclear(place, typed.filter(unclear), "number", "1234 or 1.2340")
+        point, comma = point & ~unclear, comma & ~unclear
+    swapped = pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", ".")
+    number = pc.replace_substring_regex(pc.if_else(point, digits, swapped), r"[,'’ ]", "")
+    number = pc.replace_substring_regex(number, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+    respelled = pc.binary_join_element_wise(before, number, after, "")
+    return pc.replace_with_mask(values, chosen, pc.if_else(point | comma, respelled, typed))
+
+
+def respell_dates(values: pa.Array, place: str) -> pa.Array:
+    if not mostly(values, _ANY_DATE):
+        return values
+    chosen = pc.invert(_fits(values, r"^\d{4}-\d\d-\d\d$"))
+    typed = values.filter(chosen)
+    readings = []
+    for form in _DATE_FORMS:
+        parts = pc.extract_regex(typed, form)
+        readings.append(_iso(parts, pc.struct_field(parts, "day"), pc.struct_field(parts, "month")))
+
+    parts = pc.extract_regex(typed, _EITHER_ORDER)
+    first, second = pc.struct_field(parts, "day"), pc.struct_field(parts, "month")
+    day_first, month_first = _iso(parts, first, second), _iso(parts, second, first)
+    needs_day_first = pc.and_not(day_first.is_valid(), month_first.is_valid()).true_count
+    needs_month_first = pc.and_not(month_first.is_valid(), day_first.is_valid()).true_count
+    # A few mistyped dates do not make a column's order unclear.
+    if needs_month_first > 10 * needs_day_first:
+        day_first, month_first = month_first, day_first
+    elif needs_day_first <= 10 * needs_month_first:
+        unclear = pc.not_equal(day_first, month_first).fill_null(False)
+        _warn_unclear(place, typed.filter(unclear), "date", "year-month-day")
+        readings.append(pc.if_else(unclear, typed, None))
+    respelled = pc.coalesce(*readings, day_first, month_first, typed)
+    return pc.replace_with_mask(values, chosen, respelled)
+
+
+def _fits(values: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(values, pattern).fill_null(False)
+
+
+def _iso(parts: pa.Array, day: pa.Array, month: pa.Array) -> pa.Array:
+    """Null where the parts are no date."""
+    named = pc.add(pc.index_in(pc.ascii_lower(month), pa.array(_MONTHS)), 1).cast(pa.string())
+    month, day = (pc.ascii_lpad(part, 2, "0") for part in (pc.coalesce(named, month), day))
+    year = pc.ascii_ltrim(pc.struct_field(parts, "year"), "-/")
+    century = pc.if_else(pc.less(year, str(_CENTURY_PIVOT)), "20", "19")
+    century = pc.if_else(pc.equal(pc.binary_length(year), 2), century, "")
+    date = pc.binary_join_element_wise(century, year, "-", month, "-", day, "")
+    timed = pc.ascii_rtrim(
+        pc.binary_join_element_wise(date, pc.struct_field(parts, "time"), " "), " "
+    )
+    return pc.if_else(pc.less_equal(month, "12"), timed, None)
+
+
+def _warn_unclear(place: str, unclear: pa.Array, kind: str, form: str) -> None:
+    if len(unclear):
+        log.warning(
+            "%s: the %s %r can be read in two ways, so such values are compared as typed. "
+            "Write them as %s.",
+            *(place, kind, pc.min(unclear).as_py(), form),
+        )
