@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.blocking.rules import term_rule
 from machop_pipeline.reading.collections import find_column
 from machop_pipeline.runtime.records import Sides, find_pairs, pair_keys
 from machop_pipeline.runtime.settings import BlockingSettings, Rule
-from machop_pipeline.settings.rules import term_rule
 
 ENOUGH_MATCHES = 30
 CONFIDENCE = 0.95
