@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from machop_pipeline.blocking.rules import term_rule
 from machop_pipeline.reading.collections import find_column
 from machop_pipeline.runtime.records import Sides, find_pairs, pair_keys
-from machop_pipeline.runtime.settings import BlockingSettings, Rule
+from machop_pipeline.runtime.settings import BlockingSettings, Rule, TaskSettings
 
 ENOUGH_MATCHES = 30
 CONFIDENCE = 0.95
@@ -31,9 +31,10 @@ class BlockingAudit:
 
 
 def audit_blocking(
-    blocked: pa.Table, labels: pa.Table, settings: BlockingSettings, sides: Sides | None = None
+    blocked: pa.Table, labels: pa.Table, task: TaskSettings, sides: Sides | None = None
 ) -> BlockingAudit:
     """`labels` is left, right, label, origin. With `sides`, a failure can name a rule to add."""
+    settings = task.blocking
     matches = labels.filter((pc.field("label") == 1) & (pc.field("origin") == "outside"))
     places = find_pairs(matches, blocked)
     rows = blocked.select(["rank", "in_cut"]).take(pa.array(places, mask=places < 0))

@@ -14,19 +14,19 @@ from machop_pipeline.blocking.top_k import top_k_pairs
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import Sides, pair_keys, pair_table
-from machop_pipeline.runtime.settings import BlockingSettings
+from machop_pipeline.runtime.settings import TaskSettings
 
 
 def block(
-    sides: Sides, corpus: Corpus, settings: BlockingSettings, root: Path, executor: Executor = LOCAL
+    sides: Sides, corpus: Corpus, settings: TaskSettings, root: Path, executor: Executor = LOCAL
 ) -> pa.Table:
     """left, right, rank, blockers, in_cut, sorted by pair.
 
     Rows with in_cut false are near neighbours that the rules left out. They are found even
     when no rule is top_k, so that the audit can tell what top_k would add.
     """
-    rules, max_pairs = settings.rules, settings.max_pairs
-    near = top_k_pairs(corpus, settings.k, executor)
+    rules, max_pairs = settings.blocking.rules, settings.blocking.max_pairs
+    near = top_k_pairs(corpus, settings.blocking.k, executor)
     near_keys = pair_keys(near)
     top_k = distinct(near_keys[near["in_cut"].to_numpy()])
     leaves = build_leaves(rules, sides, top_k, root, max_pairs)

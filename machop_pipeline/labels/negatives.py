@@ -8,18 +8,18 @@ import pyarrow as pa
 from machop_pipeline.processing.shingles import shared_terms, word_grams
 from machop_pipeline.reading.collections import attribute_values
 from machop_pipeline.runtime.records import Sides, pair_table
-from machop_pipeline.runtime.settings import Attribute, NegativeSettings
+from machop_pipeline.runtime.settings import Attribute, TaskSettings
 
 DRAWS_A_NEGATIVE = 20  # spare draws, for those that share a keyword
 
 
-def sample_negatives(sides: Sides, settings: NegativeSettings, seed: int = 0) -> pa.Table:
+def sample_negatives(sides: Sides, settings: TaskSettings) -> pa.Table:
     """Distinct seeded pairs, sorted. Fewer than asked if too few qualify."""
-    count, attribute = settings.count, settings.attribute
+    count, attribute = settings.negatives.count, settings.negatives.attribute
     width = len(sides.partner)
     total = len(sides.left) * width
     draws = min(total, count * DRAWS_A_NEGATIVE)
-    drawn = np.random.default_rng(seed).choice(total, draws, replace=False)
+    drawn = np.random.default_rng(settings.seed).choice(total, draws, replace=False)
     left, right = np.divmod(drawn, max(width, 1))
     pairs = pair_table(left, right).filter((left < right) | (not sides.single))
     if attribute is not None:

@@ -17,7 +17,7 @@ from machop_pipeline.reading.cells import flatten, to_json
 from machop_pipeline.reading.collections import attribute_values, find_column
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides
-from machop_pipeline.runtime.settings import DroppingSettings, ProcessorSettings
+from machop_pipeline.runtime.settings import DroppingSettings, ProcessorSettings, TaskSettings
 from machop_pipeline.runtime.user_code import load_function, user_code
 
 DROPPED = pa.schema(dict.fromkeys(["side", "id", "reason", "record"], pa.string()))
@@ -29,20 +29,21 @@ class Processed:
     dropped: pa.Table  # side, id, reason, and the record as JSON
 
 
-def process(sides: Sides, settings: ProcessorSettings, root: Path) -> Processed:
+def process(sides: Sides, settings: TaskSettings, root: Path) -> Processed:
     """The rows come out sorted by content and then id, whatever order they had."""
+    processors = settings.processors
     named = {"left": sides.left} | ({} if sides.right is None else {"right": sides.right})
     runs = [_Run(side, records) for side, records in named.items()]
     for run in runs:
-        for name in settings.functions:
+        for name in processors.functions:
             run.apply_function(name, root)
-        run.records = _in_canonical_order(clean(run.records) if settings.clean else run.records)
-    _check_attributes([run.records for run in runs], settings)
+        run.records = _in_canonical_order(clean(run.records) if processors.clean else run.records)
+    _check_attributes([run.records for run in runs], processors)
     for run in runs:
-        if settings.spam.enabled and (texts := run.texts(settings.spam)):
-            run.drop(spam_reasons(texts, settings.spam))
-        if settings.near_duplicates.enabled and (texts := run.texts(settings.near_duplicates)):
-            originals = find_originals(texts, settings.near_duplicates)
+        if processors.spam.enabled and (texts := run.texts(processors.spam)):
+            run.drop(spam_reasons(texts, processors.spam))
+        if processors.near_duplicates.enabled and (texts := run.texts(processors.near_duplicates)):
+            originals = find_originals(texts, processors.near_duplicates)
             ids = run.records.ids.take(pa.array(originals, mask=originals < 0))
             run.drop(pc.binary_join_element_wise("near duplicate of", ids, " "))
     dropped = pa.concat_tables([DROPPED.empty_table(), *(t for run in runs for t in run.dropped)])

@@ -60,16 +60,19 @@ def read_delimited(name: str, text: str, usual: str) -> Sheet:
 
 
 def _choose_dialect(text: str, usual: str) -> _Dialect:
-    """The delimiter that gives the most rows the header's width."""
+    """The delimiter that shows an id column, or else gives the most rows the header's width."""
 
-    def fit(delimiter: str) -> tuple[int, int]:
+    def fit(delimiter: str) -> tuple[bool, int, int]:
         rows = _Dialect(delimiter).sample(text) or [[]]
         header_at = grids.find_header(rows)
         header, *body = rows[header_at:]
         even = sum(len(row) == len(header) for row in body)
         # One column whose values hold this character is not a table below a title.
         doubtful = any(map(grids.extent, rows[:header_at])) and even < 0.9 * sum(map(any, body))
-        return (0, 0) if len(header) < 2 or doubtful else (even + 1, len(header))
+        if len(header) < 2:
+            return False, 0, 0
+        has_id = any(map(grids.ID_HEADER.fullmatch, header))
+        return has_id, 0 if doubtful else even + 1, 0 if doubtful else len(header)
 
     return _Dialect(max(dict.fromkeys(f"{usual},;\t|"), key=fit))
 

@@ -39,7 +39,8 @@ def find_header(rows: Sequence[Row]) -> int:
             return number
         if extent(rows[number]) >= width:
             return filled[0] if any(map(_NUMBER.fullmatch, cells)) else number
-        if len(cells) > max(2, width // 2):
+        stands_apart = number + 1 not in filled
+        if len(cells) > max(width // 2, 2 * stands_apart):
             break
     return filled[0]
 
