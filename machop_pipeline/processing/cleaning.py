@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -12,7 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from machop_pipeline.processing.spellings import mostly, respell_dates, respell_numbers
+from machop_pipeline.processing.spellings import (
+    change_where,
+    mostly,
+    respell_dates,
+    respell_numbers,
+)
 from machop_pipeline.runtime.records import Collection
 
 _ENTITY = r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
@@ -22,6 +26,7 @@ _INLINE_TAG = rf"(?i)</?(?:a|b|i|u|em|strong|span|font|sub|sup|img){_ATTRIBUTES}
 _INVISIBLE = r"[\x{AD}\x{200B}\x{200E}\x{200F}\x{2060}\x{FEFF}]"
 
 _NULL_WORDS = ["", "n/a", "#n/a", "n.a.", "<na>", "(null)", "\\n", "none", "-", "--", "?"]
+_NULL_WORDS += ["#div/0!", "#value!", "#ref!", "#name?", "#num!"]
 # These are also a surname, given names and a country code.
 _DOUBTFUL_NULL_WORDS = ["null", "nan", "nat", "na"]
 _LONGEST_NULL_WORD = max(map(len, _NULL_WORDS))
@@ -45,19 +50,12 @@ def clean_column(column: pa.Array, place: str) -> pa.Array:
     return respell_dates(respell_numbers(values, place), place).take(encoded.indices)
 
 
-def _where(values: pa.Array, pattern: str, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    chosen = pc.match_substring_regex(values, pattern)
-    if not chosen.true_count:
-        return values
-    return pc.replace_with_mask(values, chosen, change(values.filter(chosen)))
-
-
 def _tidy(values: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(_where(values, r"[^ -~]|  |[&<]\S", _tidy_irregular))
+    return pc.utf8_trim_whitespace(change_where(values, r"[^ -~]|  |[&<]\S", _tidy_irregular))
 
 
 def _tidy_irregular(values: pa.Array) -> pa.Array:
-    values = _where(values, _ENTITY, _unescape)
+    values = change_where(values, _ENTITY, _unescape)
     for pattern, replacement in (
         (_BLOCK_TAG, "\n"),
         (f"{_INLINE_TAG}|{_INVISIBLE}", ""),

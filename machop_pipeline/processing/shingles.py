@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from machop_pipeline.processing import tokens
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TERMS_A_STEP = 4_000_000
 
-Texts = pa.Array | pa.ChunkedArray
+Texts: TypeAlias = "pa.Array | pa.ChunkedArray"
 
 
 def words(texts: Texts) -> pa.ListArray:

@@ -7,18 +7,24 @@ Where the column does not tell, the value stays as typed, with a warning.
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.reading.cells import column_text
+
 log = logging.getLogger(__name__)
 
 SAMPLE_SIZE = 2000
 MOST = 0.8
+OUTWEIGHS = 10  # a few mistyped values do not make a column's convention unclear
 
 _UNIT = r"[\p{Sc}% ]{0,2}|[A-Z]{3} | [A-Z]{3}"
 _AMOUNT = rf"^(?P<before>-?(?:{_UNIT})-?)(?P<digits>\d(?:[\d.,'’ ]*\d)?)(?P<after>{_UNIT})$"
+_EXPONENT = r"^-?\d(?:[.,]\d+)?[eE][-+]\d\d?$"  # with its sign, unlike a code such as 2E3
+_UNUSUAL_AMOUNT = rf"{_EXPONENT}|^[−－]?[\d０-９.,．，]*[０-９]|^−\d|^\(\d[\d.,]*\)$|^\d[\d.,]*-$"
 _WITH_POINT = r"^(?:\d+|[1-9]\d{0,2}(?:[,'’ ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?$"
 _WITH_COMMA = r"^(?:\d+|[1-9]\d{0,2}(?:[.'’ ]\d{3})+)(?:,\d+)?$"
 
@@ -32,7 +38,7 @@ _DATE_FORMS = [
     for form in (
         rf"(?P<year>\d{{4}})[-/.](?P<month>[01]?\d)[-/.](?P<day>{_DAY})",
         rf"(?P<day>{_DAY})(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?(?P<year>\d{{4}}|\d\d)",
-        rf"{_NAME} (?P<day>{_DAY})(?:st|nd|rd|th)?,? (?P<year>\d{{4}})",
+        rf"{_NAME} (?P<day>{_DAY})(?:st|nd|rd|th)?(?: ?, ?| )(?P<year>\d{{4}})",
         rf"(?P<day>{_DAY})\. ?(?P<month>[01]?\d)\. ?(?P<year>\d{{4}})",
     )
 ]
@@ -50,18 +56,29 @@ def mostly(values: pa.Array, pattern: str) -> bool:
     return _fits(values, pattern).true_count >= MOST * len(values)
 
 
-def respell_numbers(values: pa.Array, place: str) -> pa.Array:
-    if not mostly(values, _AMOUNT):
+def change_where(
+    values: pa.Array, pattern: str, change: Callable[[pa.Array], pa.Array]
+) -> pa.Array:
+    """Spares the values that do not fit the pattern a costly change."""
+    chosen = _fits(values, pattern)
+    if not chosen.true_count:
         return values
+    return pc.replace_with_mask(values, chosen, change(values.filter(chosen)))
+
+
+def respell_numbers(values: pa.Array, place: str) -> pa.Array:
+    if not mostly(values, f"{_AMOUNT}|{_UNUSUAL_AMOUNT}"):
+        return values
+    values = change_where(values, _UNUSUAL_AMOUNT, _usual_amounts)
     chosen = pc.and_not(_fits(values, _AMOUNT), _fits(values, r"^\d+(?:\.\d?[1-9])?$"))
     plain_points = _fits(values, r"^\d+\.\d\d?$").true_count
     typed = values.filter(chosen)
     before, digits, after = pc.extract_regex(typed, _AMOUNT).flatten()
     point, comma = (np.array(_fits(digits, form), bool) for form in (_WITH_POINT, _WITH_COMMA))
     points, commas = plain_points + (point & ~comma).sum(), (comma & ~point).sum()
-    if commas and not points:
+    if commas > OUTWEIGHS * points:
         point &= ~comma
-    elif commas or not points:
+    elif points <= OUTWEIGHS * commas:
         unclear = point & comma & np.array(_fits(digits, "[.,]"), bool)
         _warn_unclear(place, typed.filter(unclear), "number", "1234 or 1.2340")
         point, comma = point & ~unclear, comma & ~unclear
@@ -87,10 +104,9 @@ def respell_dates(values: pa.Array, place: str) -> pa.Array:
     day_first, month_first = _iso(parts, first, second), _iso(parts, second, first)
     needs_day_first = pc.and_not(day_first.is_valid(), month_first.is_valid()).true_count
     needs_month_first = pc.and_not(month_first.is_valid(), day_first.is_valid()).true_count
-    # A few mistyped dates do not make a column's order unclear.
-    if needs_month_first > 10 * needs_day_first:
+    if needs_month_first > OUTWEIGHS * needs_day_first:
         day_first, month_first = month_first, day_first
-    elif needs_day_first <= 10 * needs_month_first:
+    elif needs_day_first <= OUTWEIGHS * needs_month_first:
         unclear = pc.not_equal(day_first, month_first).fill_null(False)
         _warn_unclear(place, typed.filter(unclear), "date", "year-month-day")
         readings.append(pc.if_else(unclear, typed, None))
@@ -100,6 +116,15 @@ def respell_dates(values: pa.Array, place: str) -> pa.Array:
 
 def _fits(values: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(values, pattern).fill_null(False)
+
+
+def _usual_amounts(values: pa.Array) -> pa.Array:
+    def written_out(powers: pa.Array) -> pa.Array:
+        return column_text(pc.replace_substring(powers, ",", ".").cast(pa.float64()))
+
+    values = pc.utf8_normalize(values, "NFKC")
+    values = pc.replace_substring_regex(values, r"^−(.*)|^\((.*)\)$|^(.*)-$", r"-\1\2\3")
+    return change_where(values, _EXPONENT, written_out)
 
 
 def _iso(parts: pa.Array, day: pa.Array, month: pa.Array) -> pa.Array:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from machop_pipeline.reading import grids
@@ -80,7 +81,7 @@ def _choose_dialect(text: str, usual: str) -> _Dialect:
 def _parse_regular(text: str, dialect: _Dialect, top: list[list[str]]) -> list[pa.Array] | None:
     """Arrow's fast parse, or None if some row needs a closer look."""
     names = [str(number) for number in range(len(top[-1]))]
-    if not names or re.search(re.escape(dialect.delimiter) + ' +"[^"]', text):
+    if not names:
         return None
     try:
         table = pyarrow.csv.read_csv(
@@ -98,7 +99,9 @@ def _parse_regular(text: str, dialect: _Dialect, top: list[list[str]]) -> list[p
         )
     except pa.ArrowInvalid:
         return None
-    return table.columns
+    # Arrow takes a quote that follows a space as part of the value.
+    spaced = (pc.match_substring_regex(column, '^ +"') for column in table.columns)
+    return None if any(pc.any(found).as_py() for found in spaced) else table.columns
 
 
 def _row_with_bad_quote(text: str, dialect: _Dialect) -> int | None:
