@@ -1,4 +1,4 @@
-"""An entity matcher that needs no labels and gets better with each one."""
+"""Machop: an entity matcher that needs no labels and gets better with each one."""
 
 from __future__ import annotations
 

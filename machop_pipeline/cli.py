@@ -70,14 +70,17 @@ def _score(args: argparse.Namespace) -> None:
 def _init(args: argparse.Namespace) -> None:
     from machop_pipeline.orchestration.commands import init_task
 
+    if len(args.labels) > 1:
+        raise InputError("a task names one --labels file. Add more with 'machop labels import'.")
     init_task(
         args.left,
         args.right,
         task=args.task,
         id_column=args.id,
-        labels=args.labels,
+        labels=args.labels[0] if args.labels else None,
         relation=args.relation,
         matcher=args.matcher,
+        cardinality=args.cardinality,
     )
 
 
@@ -162,8 +165,9 @@ def _task_options(add: Callable[..., object]) -> None:
         "--labels",
         type=Path,
         action="append",
+        default=[],
         metavar="FILE",
-        help="left_id,right_id,label, or a filled-in review.xlsx; can be repeated",
+        help="left_id,right_id,label, or a filled-in review.xlsx; match takes several",
     )
     add("--id", metavar="COLUMN", help="the id column (default: id, else the row number)")
     add("--relation", default="same", help="what a match means (default: same)")

@@ -21,6 +21,8 @@ from machop_pipeline.runtime.settings import TaskSettings
 from machop_pipeline.selection.past_cut import PastCut, sample_past_cut
 from machop_pipeline.selection.queue import label_queue
 
+MATCHES, CLUSTERS, REPORT = "matches.csv", "clusters.csv", "report.html"
+OUTPUT_FILES = (MATCHES, CLUSTERS, REPORT, REVIEW)
 TASK_FILE = "task.json"
 TASK_FORMAT = 1
 
@@ -50,10 +52,10 @@ def write_outputs(outcome: Outcome, matcher: LightMatcher, labels: pa.Table, fol
     """Write all five outputs or none. `labels` is left_id, right_id, label, origin."""
     sides, resolution = outcome.processed.sides, outcome.resolution
     with publishing(folder, labels) as draft:
-        write_matches(sides, resolution.matches, draft / "matches.csv")
-        write_clusters(resolution.clusters, outcome.processed.dropped, draft / "clusters.csv")
+        write_matches(sides, resolution.matches, draft / MATCHES)
+        write_clusters(resolution.clusters, outcome.processed.dropped, draft / CLUSTERS)
         write_review(sides, pairs_to_label(outcome), labels, draft / REVIEW)
-        write_report(outcome, draft / "report.html")
+        write_report(outcome, draft / REPORT)
         save_model(matcher, outcome.settings, sides.single, draft / "model")
 
 

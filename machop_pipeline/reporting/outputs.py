@@ -16,7 +16,7 @@ from machop_pipeline.runtime.records import Sides
 
 def scores_by_id(sides: Sides, scored: pa.Table) -> pa.Table:
     """left_id, right_id, score, in the order given."""
-    named = with_ids(scored, sides).select(["left_id", "right_id"])
+    named = with_ids(scored.select(["left", "right"]), sides).select(["left_id", "right_id"])
     return named.append_column("score", shown_scores(scored["score"].to_numpy()))
 
 

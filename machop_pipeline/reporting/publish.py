@@ -40,6 +40,13 @@ def drafts_in(folder: Path, destination: Path) -> Iterator[Path]:
         ) from error
 
 
+def check_writable(folder: Path) -> None:
+    """Fail before a long run and not after it, leaving nothing behind."""
+    nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
+    with drafts_in(nearest, folder):
+        pass
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a draft, which takes the name `path` only if the block succeeds."""

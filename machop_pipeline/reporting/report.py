@@ -30,7 +30,11 @@ def write_report(outcome: Outcome, path: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
+    templates.filters |= {
+        "number": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "file_name": lambda name: Path(name).name,
+    }
     facts = {name: section(outcome) for name, section in SECTIONS.items()}
     page = templates.get_template("report.html").render(
         sides=outcome.processed.sides,

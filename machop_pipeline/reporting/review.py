@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from machop_pipeline.labels.locate import locate_labels, with_ids
+from machop_pipeline.labels.locate import locate_labels
 from machop_pipeline.reporting.publish import whole_file
 from machop_pipeline.reporting.side_by_side import PairView, Span, field_names, view_pairs
 from machop_pipeline.runtime.records import Sides

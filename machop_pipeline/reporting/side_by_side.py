@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from machop_pipeline.runtime.records import pair_rows, Sides
+from machop_pipeline.runtime.records import Sides, pair_rows
 
 WORD = re.compile(r"(\w+)")
 
