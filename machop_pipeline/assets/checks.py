@@ -1,0 +1,100 @@
+"""Asset checks, each one expectation that Great Expectations evaluates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pyarrow as pa
+
+LISTED_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Check:
+    """If it fails, `warn` informs, `fail` sets the exit status, and `block` also stops the run."""
+
+    name: str
+    description: str
+    level: Literal["warn", "fail", "block"] = "warn"
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """A Great Expectations class by name, with its arguments and the data to try it on."""
+
+    kind: str
+    arguments: dict[str, Any]
+    data: pa.Table
+    message: str
+    offenders: pa.Table | None = None
+    only_warns: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["pass", "warn", "fail"]
+    message: str
+    expectation: str
+    blocks: bool = False
+    offenders: list[dict[str, Any]] = field(default_factory=list)
+
+
+def between(
+    values: Sequence[float | None],
+    message: str,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    offenders: pa.Table | None = None,
+    only_warns: bool = False,
+) -> Expectation:
+    """Every value that is not None lies within the bounds."""
+    return Expectation(
+        "ExpectColumnValuesToBeBetween",
+        {"column": "value", "min_value": low, "max_value": high},
+        pa.table({"value": pa.array(values, pa.float64())}),
+        message,
+        offenders,
+        only_warns,
+    )
+
+
+def unique(rows: pa.Table, message: str) -> Expectation:
+    return Expectation(
+        "ExpectCompoundColumnsToBeUnique", {"column_list": rows.column_names}, rows, message
+    )
+
+
+def evaluate(checks: Sequence[Check], expected: Mapping[str, Expectation]) -> dict[str, Verdict]:
+    return {check.name: _verdict(check, expected[check.name]) for check in checks}
+
+
+def _verdict(check: Check, expected: Expectation) -> Verdict:
+    if _holds(expected):
+        return Verdict("pass", expected.message, expected.kind)
+    level = "warn" if expected.only_warns else check.level
+    return Verdict(
+        "warn" if level == "warn" else "fail",
+        expected.message,
+        expected.kind,
+        blocks=level == "block",
+        offenders=expected.offenders[:LISTED_ROWS].to_pylist() if expected.offenders else [],
+    )
+
+
+def _holds(expected: Expectation) -> bool:
+    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    frames = context.data_sources.add_pandas("machop").add_dataframe_asset("checked")
+    batch = frames.add_batch_definition_whole_dataframe("whole").get_batch(
+        {"dataframe": expected.data.to_pandas()}
+    )
+    rule = getattr(gx.expectations, expected.kind)(**expected.arguments)
+    return bool(batch.validate(rule).success)

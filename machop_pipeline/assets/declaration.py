@@ -1,0 +1,108 @@
+"""What an asset declares, and what its function is given. Nothing here needs Dagster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from machop_pipeline.assets.checks import Check, Expectation, Verdict
+from machop_pipeline.resources.project import Task
+from machop_pipeline.runtime.artifact_store import Artifact, ArtifactStore, Tables
+from machop_pipeline.runtime.executor import LOCAL, Executor
+from machop_pipeline.runtime.label_store import LabelStore
+from machop_pipeline.runtime.records import Sides
+from machop_pipeline.runtime.settings import TaskSettings
+
+if TYPE_CHECKING:
+    from machop_pipeline.processing.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """A task with the opened resources."""
+
+    task: Task
+    artifacts: ArtifactStore
+    labels: LabelStore
+    executor: Executor = LOCAL
+
+    @property
+    def settings(self) -> TaskSettings:
+        return self.task.settings
+
+    def current(self, asset: str) -> Artifact | None:
+        return self.artifacts.current(self.task.name, asset)
+
+
+@dataclass(frozen=True)
+class Step(Workbench):
+    """One materialization: it may read any asset upstream, and writes to `draft`."""
+
+    upstream: Mapping[str, Artifact] = field(kw_only=True)
+    draft: Tables = field(kw_only=True)
+
+    def read(self, asset: str, table: str = "pairs") -> pa.Table:
+        return self.upstream[asset].read(table)
+
+    @cached_property
+    def raw(self) -> Sides:
+        return self.upstream["raw_collections"].read_sides()
+
+    @cached_property
+    def sides(self) -> Sides:
+        return self.upstream["processed_entries"].read_sides()
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        from machop_pipeline.processing.corpus import Corpus
+
+        return Corpus.load(self.upstream["processed_entries"].folder / "corpus")
+
+
+@dataclass(frozen=True)
+class Result:
+    counts: dict[str, Any]
+    checks: dict[str, Expectation] = field(default_factory=dict)
+    read: Any = None  # the new value of `reads`, for a step that changes it
+
+
+@dataclass(frozen=True)
+class Asset:
+    compute: Callable[[Step], Result]
+    after: Sequence[str]
+    reads: Callable[[Workbench], Any]
+    checks: Sequence[Check]
+    outputs: Sequence[str]
+    used_if: Callable[[TaskSettings], bool]
+
+    @property
+    def name(self) -> str:
+        return self.compute.__name__
+
+
+def asset(
+    *after: str,
+    reads: Callable[[Workbench], Any] = lambda _: None,
+    checks: Sequence[Check] = (),
+    outputs: Sequence[str] = (),
+    used_if: Callable[[TaskSettings], bool] = lambda _: True,
+) -> Callable[[Callable[[Step], Result]], Asset]:
+    """Declare an asset. The function gives it its name and description.
+
+    `after` names its parents, of which a task skips those that it does not use. `reads` returns
+    all else that the result depends on, such as settings and file digests. `outputs` names what
+    it writes to the task's out folder.
+    """
+    return lambda compute: Asset(compute, after, reads, checks, outputs, used_if)
+
+
+def verdicts_of(artifact: Artifact) -> dict[str, Verdict]:
+    return {name: Verdict(**verdict) for name, verdict in artifact.facts["checks"].items()}
+
+
+def blocked_by(artifact: Artifact) -> list[str]:
+    return [name for name, verdict in verdicts_of(artifact).items() if verdict.blocks]

@@ -1,0 +1,51 @@
+"""Digests of everything that an asset's result depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from machop_pipeline.assets.declaration import Asset
+from machop_pipeline.resources.project import Task
+from machop_pipeline.runtime.artifact_store import Artifact, digest_of, file_digest
+from machop_pipeline.runtime.user_code import function_file
+
+
+def fingerprint(asset: Asset, read: Any, upstream: Mapping[str, Artifact]) -> str:
+    return digest_of([asset.name, _code_version(), read, lineage(asset, upstream)])
+
+
+def lineage(asset: Asset, upstream: Mapping[str, Artifact]) -> dict[str, str]:
+    return {parent: upstream[parent].data_version for parent in asset.after}
+
+
+def input_digest(path: Path | None) -> str | None:
+    """None for a file that cannot be read: the asset then runs, and its reader says why."""
+    try:
+        return file_digest(path) if path else None
+    except OSError:
+        return None
+
+
+def function_digests(names: Iterable[str | None], task: Task) -> list[str | None]:
+    return [
+        input_digest(function_file(name, task.root) or _module_file(name)) for name in names if name
+    ]
+
+
+def _module_file(name: str) -> Path | None:
+    with suppress(ImportError, ValueError):
+        spec = find_spec(name.rpartition(":")[0])
+        return Path(spec.origin) if spec and spec.origin else None
+    return None
+
+
+@cache
+def _code_version() -> str:
+    package = Path(__file__).parents[1]
+    files = (file for file in sorted(package.rglob("*")) if file.parent.name != "__pycache__")
+    return digest_of([file_digest(file) for file in files if file.is_file()])

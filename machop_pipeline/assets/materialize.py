@@ -1,0 +1,60 @@
+"""Computes one asset from the current versions of those upstream, and stores it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from time import perf_counter
+
+from machop_pipeline.assets.checks import evaluate
+from machop_pipeline.assets.declaration import Asset, Step, Workbench, blocked_by
+from machop_pipeline.assets.fingerprints import fingerprint, lineage
+from machop_pipeline.assets.graph import ancestors
+from machop_pipeline.assets.previews import previews
+from machop_pipeline.runtime.artifact_store import Artifact
+
+
+class UpstreamError(Exception):
+    """An asset upstream is missing, out of step with the others, or has failed its check."""
+
+
+def materialize(asset: Asset, bench: Workbench) -> Artifact:
+    name = bench.task.name
+    with bench.artifacts.lock(name), bench.artifacts.draft(name, asset.name) as draft:
+        started = perf_counter()
+        upstream = _usable_upstream(asset, bench)
+        # Taken first, so that a file edited during the step leaves the asset stale.
+        read = asset.reads(bench)
+        result = asset.compute(Step(**vars(bench), upstream=upstream, draft=draft))
+        verdicts = evaluate(asset.checks, result.checks)
+        facts = {
+            "lineage": lineage(asset, upstream),
+            "counts": result.counts,
+            "checks": {check: asdict(verdict) for check, verdict in verdicts.items()},
+            "previews": previews(draft, upstream.get("processed_entries")),
+            "seconds": round(perf_counter() - started, 2),
+        }
+        return bench.artifacts.commit(
+            draft, fingerprint(asset, result.read or read, upstream), facts
+        )
+
+
+def _usable_upstream(asset: Asset, bench: Workbench) -> dict[str, Artifact]:
+    # A run started in the UI can select any assets. Pairs are row numbers, so versions that do
+    # not belong together would give wrong matches and no error.
+    upstream: dict[str, Artifact] = {}
+    for ancestor in ancestors(asset, bench.settings):
+        key = f"{bench.task.name}/{ancestor.name}"
+        artifact = bench.current(ancestor.name)
+        if artifact is None or artifact.facts["lineage"] != lineage(ancestor, upstream):
+            state = "has not been materialized" if artifact is None else "is behind its parents"
+            raise UpstreamError(
+                f"{key} {state}. Materialize {asset.name} together with its upstream assets, "
+                "or use 'machop run'."
+            )
+        if failed := blocked_by(artifact):
+            raise UpstreamError(
+                f"The check {', '.join(failed)} of {key} has failed. "
+                f"{asset.name} cannot run until it passes."
+            )
+        upstream[ancestor.name] = artifact
+    return upstream

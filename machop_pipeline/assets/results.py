@@ -1,0 +1,170 @@
+"""From the trained matcher to the files that people read."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from machop_pipeline.assets.checks import Check, between
+from machop_pipeline.assets.declaration import Result, Step, asset
+from machop_pipeline.assets.label_files import (
+    anchored,
+    review_sheet,
+    standing_labels,
+    take_in_edits,
+)
+from machop_pipeline.assets.previews import ROWS
+from machop_pipeline.assets.training import load_audit, load_located, load_matcher
+from machop_pipeline.labels.locate import with_ids
+from machop_pipeline.reporting.outputs import every_record_clustered, write_clusters, write_matches
+from machop_pipeline.reporting.publish import REVIEW, publishing
+from machop_pipeline.runtime.label_store import LABELS
+
+if TYPE_CHECKING:
+    from machop_pipeline.resolution.resolve import Resolution
+
+MAX_CLUSTER = 100
+
+
+@asset("trained_matcher", "pair_features")
+def scored_pairs(step: Step) -> Result:
+    """One row per candidate, with its probability of being a match."""
+    matcher = load_matcher(step)
+    scored = matcher.score(step.corpus, step.read("pair_features"), executor=step.executor)
+    step.draft.write(pairs=scored)
+    above = pc.sum(pc.greater_equal(scored["score"], matcher.threshold)).as_py() or 0
+    return Result({"pairs": len(scored), "above the cut-off": above})
+
+
+@asset(
+    "scored_pairs",
+    "labels",
+    reads=lambda bench: bench.settings.cardinality,
+    outputs=["matches.csv"],
+)
+def matches(step: Step) -> Result:
+    """One row per matching pair, best first. Every label is honoured."""
+    from machop_pipeline.resolution.resolve import resolve
+
+    resolution = resolve(
+        step.sides,
+        step.read("scored_pairs"),
+        step.read("labels"),
+        load_matcher(step).threshold,
+        step.settings.cardinality,
+    )
+    step.draft.write(
+        pairs=resolution.matches,
+        clusters=resolution.clusters,
+        contradictions=resolution.contradictions,
+    )
+    with publishing(step.task.out) as out:
+        write_matches(step.sides, resolution.matches, out / "matches.csv")
+    return Result({"matches": len(resolution.matches), "cardinality": resolution.cardinality})
+
+
+def load_resolution(step: Step) -> Resolution:
+    from machop_pipeline.resolution.resolve import Resolution
+
+    return Resolution(
+        matches=step.read("matches"),
+        clusters=step.read("matches", "clusters"),
+        cardinality=step.upstream["matches"].facts["counts"]["cardinality"],
+        contradictions=step.read("matches", "contradictions"),
+    )
+
+
+@asset(
+    "matches",
+    checks=[
+        Check("largest_cluster", f"No cluster holds more than {MAX_CLUSTER} records."),
+        Check("labels_honoured", "No pair labelled 0 is joined by pairs labelled 1."),
+    ],
+    outputs=["clusters.csv"],
+)
+def clusters(step: Step) -> Result:
+    """One row per record, with its cluster."""
+    resolution, dropped = load_resolution(step), step.read("processed_entries", "dropped")
+    records = every_record_clustered(resolution.clusters, dropped)
+    sizes = records.group_by("cluster", use_threads=False).aggregate([([], "count_all")])
+    sizes = sizes.rename_columns({"count_all": "records"}).sort_by([("records", "descending")])
+    step.draft.write(records=records)
+    with publishing(step.task.out) as out:
+        write_clusters(resolution.clusters, dropped, out / "clusters.csv")
+    largest, contradicted = pc.max(sizes["records"]).as_py() or 0, len(resolution.contradictions)
+    return Result(
+        {"records": len(records), "clusters": len(sizes), "largest": largest},
+        {
+            "largest_cluster": between(
+                [largest],
+                f"The largest cluster holds {largest:,} records.",
+                high=MAX_CLUSTER,
+                offenders=sizes.filter(pc.field("records") > MAX_CLUSTER),
+            ),
+            "labels_honoured": between(
+                [contradicted],
+                f"Labels that a chain of other labels contradicts: {contradicted:,}.",
+                high=0,
+                offenders=with_ids(resolution.contradictions, step.sides).select(
+                    ["left_id", "right_id"]
+                ),
+            ),
+        },
+    )
+
+
+@asset("scored_pairs", "labels", outputs=[REVIEW])
+def label_queue(step: Step) -> Result:
+    """One row per pair worth labelling next, least certain first."""
+    from machop_pipeline.reporting.review import REVIEW_SIZE, write_review
+    from machop_pipeline.selection import queue
+
+    pairs = queue.label_queue(
+        step.read("scored_pairs"),
+        step.read("labels"),
+        load_matcher(step).threshold,
+        REVIEW_SIZE,
+        single=step.sides.single,
+    )
+    step.draft.write(pairs=pairs)
+
+    # Labels typed since `labels` ran go to the store before their sheet is replaced.
+    take_in_edits(step, step.raw)
+    sheet, given = review_sheet(step), standing_labels(step, step.raw)
+    with publishing(step.task.out, pa.Table.from_pylist(sheet.seen(), LABELS)) as out:
+        write_review(step.sides, pairs, given, out / REVIEW)
+    asked = pa.Table.from_pylist(with_ids(pairs, step.sides).to_pylist(), LABELS)
+    sheet.remember(anchored(given, step.raw) + anchored(asked, step.raw))
+    return Result({"pairs": len(pairs)})
+
+
+@asset("matches", "scored_pairs", "labels", outputs=["report.html"])
+def report(step: Step) -> Result:
+    """The report: the funnel from records to clusters, scores, blocking recall and samples."""
+    from machop_pipeline.processing.pipeline import Processed
+    from machop_pipeline.reporting.outcome import Outcome
+    from machop_pipeline.reporting.report import write_report
+    from machop_pipeline.stages import score_past_cut
+
+    matcher, resolution = load_matcher(step), load_resolution(step)
+    blocked, features = step.read("blocked_candidates"), step.read("pair_features")
+    found = Outcome(
+        settings=step.settings,
+        processed=Processed(step.sides, step.read("processed_entries", "dropped")),
+        blocked=blocked,
+        located=load_located(step),
+        audit=load_audit(step),
+        threshold=matcher.threshold,
+        training=matcher.summary,
+        scored=step.read("scored_pairs"),
+        resolution=resolution,
+        past_cut=score_past_cut(
+            matcher, step.corpus, features, blocked, resolution, step.settings.seed, step.executor
+        ),
+    )
+    step.draft.write(best_matches=resolution.matches[:ROWS])
+    with publishing(step.task.out) as out:
+        write_report(found, out / "report.html")
+    return Result({"matches": len(resolution.matches)})

@@ -1,0 +1,227 @@
+"""From the labels to a trained matcher."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from machop_pipeline.assets.checks import Check, between, unique
+from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
+from machop_pipeline.assets.label_files import label_files, standing_labels, take_in_edits
+from machop_pipeline.assets.previews import ROWS
+from machop_pipeline.labels.locate import Located, locate_labels, with_ids
+from machop_pipeline.reporting.outputs import write_csv
+from machop_pipeline.reporting.publish import publishing
+
+if TYPE_CHECKING:
+    from machop_pipeline.blocking.audit import BlockingAudit
+    from machop_pipeline.matchers.light import LightMatcher
+
+IDS = ["left_id", "right_id"]
+MISSED = "missed_matches.csv"
+
+
+@asset(
+    "processed_entries",
+    reads=lambda bench: bench.settings.model_dump(include={"negatives", "seed"}),
+)
+def sampled_negatives(step: Step) -> Result:
+    """One row per pair drawn as a very likely non-match. These only train."""
+    from machop_pipeline.labels.negatives import sample_negatives
+
+    pairs = sample_negatives(step.sides, step.settings)
+    step.draft.write(pairs=pairs)
+    return Result({"pairs": len(pairs)})
+
+
+def _label_state(bench: Workbench) -> Any:
+    edits = [list(file.edits().items()) for file in label_files(bench)]
+    return bench.labels.digest(bench.task.name), edits
+
+
+@asset(
+    "processed_entries",
+    reads=_label_state,
+    checks=[
+        Check("ids_exist", "Both records of every labelled pair are there."),
+        Check("no_contradictions", "No pair is labelled both 1 and 0."),
+    ],
+)
+def labels(step: Step) -> Result:
+    """One row per labelled pair: a snapshot of the label store, edited label files included."""
+    take_in_edits(step, step.raw)
+    state = _label_state(step)
+    located = locate_labels(standing_labels(step, step.raw), step.sides)
+    step.draft.write(**vars(located))
+    unknown, conflicts = located.unknown.select(IDS), located.conflicts.select(IDS)
+    return Result(
+        _class_counts(located.pairs) | {"unused": len(unknown) + len(conflicts)},
+        {
+            "ids_exist": between(
+                [len(unknown)],
+                f"Labels kept but unused, since a record is absent or dropped: {len(unknown):,}.",
+                high=0,
+                offenders=unknown,
+            ),
+            "no_contradictions": between(
+                [len(conflicts)],
+                f"Pairs unused, since they are labelled both ways: {len(conflicts):,}.",
+                high=0,
+                offenders=conflicts,
+            ),
+        },
+        read=state,
+    )
+
+
+def _class_counts(pairs: pa.Table) -> dict[str, int]:
+    matches = pc.sum(pairs["label"]).as_py() or 0
+    return {"matches": matches, "non-matches": len(pairs) - matches}
+
+
+def load_located(step: Step) -> Located:
+    return Located(*(step.read("labels", name) for name in ("pairs", "unknown", "conflicts")))
+
+
+@asset(
+    "blocked_candidates",
+    "labels",
+    reads=lambda bench: bench.settings.blocking.min_recall,
+    checks=[
+        Check(
+            "blocking_recall",
+            "Blocking finds the matches that were labelled without its help: the 95% upper bound "
+            "of its recall is at least `blocking.min_recall`.",
+            "block",
+        )
+    ],
+    outputs=[MISSED],
+)
+def blocking_audit(step: Step) -> Result:
+    """Blocking's recall against k, and one row per labelled match that it missed."""
+    from machop_pipeline.blocking.audit import ENOUGH_MATCHES, audit_blocking
+
+    blocked = step.read("blocked_candidates")
+    audit = audit_blocking(blocked, step.read("labels"), step.settings, step.sides)
+    by_k = {"k": list(audit.recall_by_k), "recall": list(audit.recall_by_k.values())}
+    schema = pa.schema({"k": pa.int32(), "recall": pa.float64()})
+    step.draft.write(missed=audit.missed, recall_by_k=pa.table(by_k, schema))
+    figures = {n: value for n, value in vars(audit).items() if n not in ("missed", "recall_by_k")}
+    (step.draft.folder / "audit.json").write_text(json.dumps(figures))
+    missed = with_ids(audit.missed, step.sides).select([*IDS, "rank"])
+    with publishing(step.task.out) as out:
+        write_csv(missed, out / MISSED)
+
+    if audit.status == "warn":
+        expected = between([audit.total], audit.message, low=ENOUGH_MATCHES, only_warns=True)
+    else:
+        expected = between(
+            [audit.upper_bound], audit.message, low=step.settings.blocking.min_recall
+        )
+    if audit.status == "fail":
+        message = f"{audit.message} {step.task.out / MISSED} lists the missed matches."
+        expected = replace(expected, message=message, offenders=missed)
+    return Result(
+        {"labelled matches": audit.total, "found": audit.found, "recall": audit.recall},
+        {"blocking_recall": expected},
+    )
+
+
+def load_audit(step: Step) -> BlockingAudit:
+    from machop_pipeline.blocking.audit import BlockingAudit
+
+    stored = step.upstream["blocking_audit"]
+    by_k = stored.read("recall_by_k").to_pydict()
+    return BlockingAudit(
+        **json.loads((stored.folder / "audit.json").read_bytes()),
+        missed=stored.read("missed"),
+        recall_by_k=dict(zip(by_k["k"], by_k["recall"], strict=True)),
+    )
+
+
+@asset(
+    "labels",
+    "sampled_negatives",
+    "processed_entries",
+    reads=lambda bench: bench.settings.seed,
+    checks=[
+        Check("class_counts", "If there are labels, there are matches and non-matches."),
+        Check("no_pair_in_two_splits", "Each pair occurs once.", "block"),
+    ],
+)
+def training_set(step: Step) -> Result:
+    """One row per labelled pair or sampled negative, with its split."""
+    from machop_pipeline.labels.training_set import build_training_set
+
+    labelled, negatives = step.read("labels"), step.read("sampled_negatives")
+    pairs = build_training_set(step.sides, labelled, negatives, step.settings.seed)
+    step.draft.write(pairs=pairs)
+    splits = {n: len(pairs.filter(pc.field("split") == n)) for n in ("train", "valid", "test")}
+    classes = _class_counts(labelled)
+    return Result(
+        splits | {"sampled": len(pairs) - len(labelled)},
+        {
+            "class_counts": between(
+                list(classes.values()),
+                f"Labels that are matches: {classes['matches']:,} of {len(labelled):,}.",
+                low=min(len(labelled), 1),
+            ),
+            "no_pair_in_two_splits": unique(
+                pairs.select(["left", "right"]), f"{len(pairs):,} pairs."
+            ),
+        },
+    )
+
+
+@asset(
+    "training_set",
+    "blocking_audit",
+    "pair_features",
+    reads=lambda bench: bench.settings.model_dump(
+        include={"relation", "matcher", "training", "seed"}
+    ),
+    checks=[Check("validation_f1", "F1 on held-out labels is at least `training.min_f1`.", "fail")],
+    outputs=["model"],
+)
+def trained_matcher(step: Step) -> Result:
+    """The matcher and its cut-off: the pretrained prior, adapted to the task and its labels."""
+    from machop_pipeline.matchers.light import train_light
+    from machop_pipeline.stages import save_model
+
+    settings, pairs = step.settings, step.read("training_set")
+    matcher = train_light(
+        step.corpus,
+        step.read("pair_features"),
+        pairs,
+        settings.training,
+        seed=settings.seed,
+        executor=step.executor,
+    )
+    with publishing(step.task.out) as out:
+        for folder in (step.draft.folder, out):
+            save_model(matcher, settings, step.sides.single, folder / "model")
+    step.draft.write(training_pairs=pairs[:ROWS])
+
+    summary, floor = matcher.summary, settings.training.min_f1
+    f1 = summary["validation_f1"]
+    message = (
+        "There are too few labels to validate on."
+        if f1 is None
+        else f"Validation F1 is {f1:.3f}, and training.min_f1 is {floor}."
+    )
+    if f1 is not None and f1 < floor:
+        message += " Look for wrong labels, or add more."
+    return Result(
+        {"labels": summary["labels"], "cut-off": matcher.threshold, "validation F1": f1},
+        {"validation_f1": between([f1], message, low=floor)},
+    )
+
+
+def load_matcher(step: Step) -> LightMatcher:
+    from machop_pipeline.matchers.light import LightMatcher
+
+    return LightMatcher.load(step.upstream["trained_matcher"].folder / "model")

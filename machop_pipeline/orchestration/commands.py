@@ -1,0 +1,139 @@
+"""The commands that work on the project in a folder. Those that return give the exit status."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+from pathlib import Path
+
+from machop_pipeline.assets.declaration import Workbench
+from machop_pipeline.assets.label_files import review_sheet, standing_labels, take_in_edits
+from machop_pipeline.labels.anchors import anchor_labels
+from machop_pipeline.labels.files import read_labels, write_labels
+from machop_pipeline.labels.locate import locate_labels
+from machop_pipeline.orchestration.instance import serve
+from machop_pipeline.orchestration.planner import open_workbench, stale_assets
+from machop_pipeline.orchestration.status import check_lines, counts_line, task_status
+from machop_pipeline.resources.project import SETTINGS_FILE, Project
+from machop_pipeline.runtime.artifact_store import Artifact
+from machop_pipeline.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def init_task(
+    left: Path | str,
+    right: Path | str | None = None,
+    *,
+    task: str,
+    id_column: str | None = None,
+    labels: Path | None = None,
+    relation: str = "same",
+    matcher: str = "auto",
+    cardinality: str = "auto",
+    folder: Path = Path(),
+) -> None:
+    from machop_pipeline.orchestration.new_task import add_task
+
+    choices = {"relation": relation, "matcher": matcher, "cardinality": cardinality}
+    add_task(folder, task, left=left, right=right, id=id_column, labels=labels, **choices)
+    print(f"Added the task {task} to {folder / SETTINGS_FILE}. Run it with 'machop run'.")
+
+
+def run_tasks(task: str | None = None, folder: Path = Path()) -> int:
+    project = Project.open(folder)
+    tasks = [project.task(task)] if task else list(project.tasks.values())
+    if not tasks:
+        raise InputError(f"{SETTINGS_FILE} has no task. Add one with 'machop init'.")
+    worst = 0
+    for chosen in tasks:
+        # One task's bad input does not hold back the others.
+        try:
+            worst = max(worst, _run_task(project, open_workbench(project, chosen)))
+        except InputError as error:
+            print("machop: error:", *str(error).splitlines(), file=sys.stderr)
+            worst = 2
+    return worst
+
+
+def _run_task(project: Project, bench: Workbench) -> int:
+    def show(asset: str, artifact: Artifact) -> None:
+        print(counts_line(asset, artifact.facts["counts"]), flush=True)
+
+    stale = stale_assets(bench)
+    print(f"{bench.task.name}: {_staleness(stale)}", flush=True)
+    if stale:
+        from machop_pipeline.orchestration.runner import run_assets
+
+        run_assets(project, bench.task, stale, show)
+    status = task_status(bench)
+    for line in check_lines(status, "warn"):
+        print(line, flush=True)
+    for line in check_lines(status, "fail"):
+        print(line, file=sys.stderr)
+    if status["stale"]:
+        print(f"  still stale: {', '.join(status['stale'])}")
+    else:
+        print(f"  results are in {status['out']}")
+    return int(bool(status["failed_checks"]))
+
+
+def _staleness(stale: list[str]) -> str:
+    return f"{len(stale)} stale asset{'s' * (len(stale) > 1)}" if stale else "up to date"
+
+
+def show_status(as_json: bool = False, folder: Path = Path()) -> int:
+    project = Project.open(folder)
+    tasks = {
+        name: task_status(open_workbench(project, task)) for name, task in project.tasks.items()
+    }
+    if as_json:
+        print(json.dumps({"tasks": tasks}, indent=2))
+    else:
+        for name, status in tasks.items():
+            print(f"{name}: {_staleness(status['stale'])}")
+            if status["stale"]:
+                print(f"  stale: {', '.join(status['stale'])}")
+            counts = (counts_line(*counted) for counted in status["counts"].items())
+            for line in (*counts, *check_lines(status, "warn"), *check_lines(status, "fail")):
+                print(line)
+    return int(any(status["failed_checks"] for status in tasks.values()))
+
+
+def serve_ui(port: int = 3000, folder: Path = Path()) -> int:
+    return serve(Project.open(folder), port)
+
+
+def import_labels(task: str, file: Path, folder: Path = Path()) -> None:
+    project = Project.open(folder)
+    bench = open_workbench(project, project.task(task))
+    given, raw = read_labels(file), bench.task.read_inputs()
+    if unknown := locate_labels(given, raw).unknown:
+        first = unknown[:1].to_pylist()[0]
+        problem = (
+            f"{file}: {len(unknown):,} of {len(given):,} labels name an id that is not in the "
+            f"task's files, first {first['left_id']!r} with {first['right_id']!r}."
+        )
+        if len(unknown) == len(given):
+            raise InputError(f"{problem} Write ids as they are there, with any leading zeros.")
+        log.warning(f"{problem} They are kept, but unused.")
+    with bench.artifacts.lock(task):
+        changed = take_in_edits(bench, raw)
+        if file.resolve() != review_sheet(bench).path:  # its edits are in already
+            changed += bench.labels.add(task, anchor_labels(given, raw))
+    print(f"Read {len(given):,} labels from {file}. New or changed in {task}: {changed:,}.")
+
+
+def export_labels(task: str, file: Path, folder: Path = Path()) -> None:
+    project = Project.open(folder)
+    bench = open_workbench(project, project.task(task))
+    inputs = {path.resolve() for other in project.tasks.values() for path in other.inputs}
+    if file.resolve() in inputs:
+        raise InputError(f"{file}: is an input of this project. Choose another name.")
+    raw = bench.task.read_inputs()
+    with bench.artifacts.lock(task):
+        take_in_edits(bench, raw)
+    labels = standing_labels(bench, raw)
+    write_labels(labels, file)
+    print(f"Wrote {len(labels):,} labels to {file}.")

@@ -1,0 +1,46 @@
+"""Dagster resources that wrap the stores and the executor."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from machop_pipeline.resources.project import Project
+from machop_pipeline.runtime.artifact_store import ArtifactStore
+from machop_pipeline.runtime.executor import Executor
+from machop_pipeline.runtime.label_store import LabelStore
+
+
+class ArtifactStoreResource(dg.ConfigurableResource):
+    """Every asset's result, as immutable versions."""
+
+    folder: str
+
+    def open(self) -> ArtifactStore:
+        return ArtifactStore(Path(self.folder))
+
+
+class LabelStoreResource(dg.ConfigurableResource):
+    """Every label and its history, in SQLite."""
+
+    path: str
+
+    def open(self) -> LabelStore:
+        return LabelStore(Path(self.path))
+
+
+class ExecutorResource(dg.ConfigurableResource):
+    """Runs the shards of blocking and scoring. Without `threads` it uses every core."""
+
+    threads: int | None = None
+
+    def open(self) -> Executor:
+        return Executor(self.threads)
+
+
+def project_resources(project: Project) -> dict[str, dg.ConfigurableResource]:
+    # The prefix keeps these apart from the resources of a project that takes the assets in.
+    return {
+        "machop_artifacts": ArtifactStoreResource(folder=str(project.artifact_folder)),
+        "machop_labels": LabelStoreResource(path=str(project.label_file)),
+        "machop_executor": ExecutorResource(),
+    }

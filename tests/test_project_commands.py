@@ -1,0 +1,159 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+
+import pytest
+import yaml
+from projects import CHECKOUT, PRODUCTS, pairs_of
+
+from machop_pipeline.runtime.settings import load_project
+
+
+def test_init_adds_tasks_and_keeps_comments(project):
+    arguments = [*PRODUCTS.values(), "--labels", "product_labels.csv"]
+    assert project.machop("init", *arguments, "--task", "products") == 0
+    settings = project.root / "machop.yaml"
+    settings.write_text("# mine\n" + settings.read_text())
+    arguments = ["suppliers.csv", "--cardinality", "many-to-many"]
+    assert project.machop("init", *arguments, "--task", "007") == 0
+
+    tasks = load_project(settings).tasks
+    assert list(tasks) == ["products", "007"]
+    assert tasks["007"].cardinality == "many-to-many"
+    assert settings.read_text().startswith("# mine\n")
+    assert project.status("007")["stale"][0] == "raw_collections"
+    assert len(project.labels()) == 80
+
+
+@pytest.mark.parametrize(
+    "arguments, named",
+    [
+        (["init", "absent.csv", "--task", "other"], "absent.csv"),
+        (["init", "suppliers.csv", "--task", "products"], "already has"),
+        (["init", "suppliers.csv", "--task", "../up"], "cannot name a task"),
+        (["init", "suppliers.csv", "--task", "other", "--id", "key"], "key"),
+        (["run", "product"], "Choose from: products"),
+        (["labels", "import", "products", "suppliers.csv"], "suppliers.csv"),
+        (["labels", "import", "products", "unknown.csv"], "'L0'"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_changes_nothing(project, arguments, named):
+    project.configure(products=PRODUCTS)
+    project.write_labels("unknown.csv", ("00001", "L0", 1))
+    before = (project.root / "machop.yaml").read_text()
+
+    assert project.machop(*arguments) == 2
+    assert named in project.err and project.err.count("\n") == 1
+    assert (project.root / "machop.yaml").read_text() == before
+    assert project.labels() == {}
+
+
+def test_a_folder_with_no_project_says_how_to_make_one(project):
+    assert project.machop("status") == 2
+    assert "machop init" in project.err
+
+
+def test_bad_input_inside_an_asset_exits_2_and_other_tasks_still_run(project):
+    (project.root / "twice.csv").write_text("id,name\nA7,one\nA7,two\n")
+    project.configure(broken={"left": "twice.csv"}, products=PRODUCTS)
+
+    project.run(status=2)
+    errors = [line for line in project.err.splitlines() if "warning" not in line]
+    assert len(errors) == 1 and "twice.csv" in errors[0] and "A7" in errors[0]
+    assert project.status("products")["stale"] == []
+
+
+def test_a_low_validation_f1_exits_1_and_still_writes_the_results(project):
+    answers = sorted(pairs_of("product_answers.csv"))
+    project.write_labels("noise.csv", *((*pair, row % 2) for row, pair in enumerate(answers)))
+    project.configure(products=PRODUCTS | {"labels": "noise.csv", "training": {"min_f1": 0.99}})
+
+    project.run(status=1)
+    assert "validation_f1" in project.err
+    assert project.status()["failed_checks"] == ["validation_f1"]
+    assert project.matches()
+
+
+def test_the_example_project_finds_its_answers_quietly(tmp_path):
+    ignored = shutil.ignore_patterns(".machop", "out", "machop-labels")
+    folder = shutil.copytree(CHECKOUT / "examples", tmp_path / "examples", ignore=ignored)
+    done = subprocess.run(machop("run"), cwd=folder, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert all(line.startswith("machop: warning") for line in done.stderr.splitlines())
+    for task in ("product", "supplier"):
+        found = set(map(frozenset, pairs_of(folder / f"out/{task}s/matches.csv")))
+        right = set(map(frozenset, pairs_of(folder / f"data/{task}_answers.csv")))
+        assert 2 * len(found & right) / (len(found) + len(right)) > 0.9
+    for instance in (folder / ".machop/dagster", CHECKOUT):
+        assert not yaml.safe_load((instance / "dagster.yaml").read_text())["telemetry"]["enabled"]
+
+
+def test_ui_names_a_port_in_use(project):
+    project.configure(products=PRODUCTS)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert project.machop("ui", "--port", taken.getsockname()[1]) == 2
+    assert "--port" in project.err
+
+
+LAUNCH = """mutation($selector: JobOrPipelineSelector!) {
+  launchRun(executionParams: {selector: $selector}) { ... on LaunchRunSuccess { run { id } } }
+}"""
+
+
+def test_ui_materializes_the_assets_and_stops_when_asked(project):
+    project.configure(products=PRODUCTS)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def ask(query, **variables):
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{port}/graphql", body, {"Content-Type": "application/json"}
+        )
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request
+            ) as reply:
+                return json.load(reply)["data"]
+        except OSError:
+            return {}
+
+    def eventually(question):
+        for _ in range(600):
+            assert server.poll() is None
+            if answer := question():
+                return answer
+            time.sleep(0.5)
+        raise TimeoutError
+
+    def ended_runs():
+        runs = ask("{ runsOrError { ... on Runs { results { status } } } }")["runsOrError"]
+        return {run["status"] for run in runs["results"]} & {"SUCCESS", "FAILURE"}
+
+    server = subprocess.Popen(machop("ui", "--port", port))
+    try:
+        listing = "{ assetNodes { repository { name location { name } } } }"
+        repository = eventually(lambda: ask(listing).get("assetNodes"))[0]["repository"]
+        selector = {
+            "repositoryName": repository["name"],
+            "repositoryLocationName": repository["location"]["name"],
+            "jobName": "__ASSET_JOB",
+        }
+        assert ask(LAUNCH, selector=selector)["launchRun"]["run"]
+        assert eventually(ended_runs) == {"SUCCESS"}
+    finally:
+        server.terminate()
+        assert server.wait() == 0
+
+    assert not ask(listing)
+    assert len(project.matches()) > 100
+
+
+def machop(*arguments):
+    program = "import sys; from machop_pipeline.cli import main; sys.exit(main())"
+    return [sys.executable, "-c", program, *map(str, arguments)]
