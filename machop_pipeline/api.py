@@ -196,7 +196,7 @@ def score(
     if sides.single:
         left_rows, right_rows = np.sort([left_rows, right_rows], axis=0)
     asked = present & ~itself
-    scores = itself.astype(np.float32)
+    scores = itself.astype(np.float64)
     asked_pairs = pair_table(left_rows[asked], right_rows[asked])
     scores[asked] = trained.score(corpus, features, asked_pairs)["score"].to_numpy()
 

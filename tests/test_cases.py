@@ -1,6 +1,7 @@
 """Each awkward input in ../shared/cases gives the result that its README states."""
 
 import re
+from itertools import combinations
 
 import pytest
 from output_files import pairs, rows
@@ -70,8 +71,11 @@ def test_one_table_gives_the_expected_clusters(case, name, shared, machop, tmp_p
 
     expected = set(map(frozenset, pairs(folder / "expected.csv")))
     assert set(map(frozenset, pairs(tmp_path / "matches.csv"))) == expected
-    clusters = {row["cluster"] for row in rows(tmp_path / "clusters.csv")}
-    assert len(clusters) == len(rows(folder / name)) - len(expected)
+    cluster = {row["id"]: row["cluster"] for row in rows(tmp_path / "clusters.csv")}
+    assert len(cluster) == len(rows(folder / name))
+    assert {
+        frozenset((a, b)) for a, b in combinations(cluster, 2) if cluster[a] == cluster[b]
+    } == expected
 
 
 def test_row_order_changes_no_output(shared, machop, tmp_path):

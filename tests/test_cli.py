@@ -73,15 +73,16 @@ def test_bad_input_exits_2_in_one_line_and_changes_nothing(command, named, macho
 
 @pytest.mark.parametrize("damage", [None, b"", b"{}", b"[1]"])
 def test_a_damaged_model_is_refused(damage, machop, shops, out):
-    for part in (out / "model").iterdir():
+    for path in contents(out / "model"):
+        part = Path("copy", path.relative_to(out / "model"))
         shutil.copytree(out / "model", "copy", dirs_exist_ok=True)
-        Path("copy", part.name).unlink()
+        part.unlink()
         if damage is not None:
-            Path("copy", part.name).write_bytes(damage)
+            part.write_bytes(damage)
 
         status, stderr = machop("score", *shops, "out/matches.csv", "--model=copy", "--out=s.csv")
 
-        assert status == 2, part.name
+        assert status == 2, part
         assert "copy" in stderr
 
 

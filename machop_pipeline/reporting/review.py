@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 
 from machop_pipeline.labels.locate import locate_labels
 from machop_pipeline.reporting.publish import whole_file
-from machop_pipeline.reporting.side_by_side import PairView, Span, field_names, view_pairs
+from machop_pipeline.reporting.side_by_side import (
+    PairView,
+    Span,
+    field_names,
+    filled_fields,
+    view_pairs,
+)
 from machop_pipeline.runtime.records import Sides
 
 log = logging.getLogger(__name__)
@@ -22,7 +28,8 @@ KEY_COLUMNS = ("left_id", "right_id", "label", "origin", "score")
 LABEL, SCORE = KEY_COLUMNS.index("label"), KEY_COLUMNS.index("score")
 EARLIER_SHOWN = 200  # earlier labels past these keep their ids but not their records
 LONGEST_VALUE = 1000
-MOST_FIELDS = 40
+MOST_FIELDS = 40  # of each side
+WIDEST_COLUMN = 50
 SHEET_ROWS = 1_048_576
 INSTRUCTIONS = (
     "In the label column, enter 1 if the two records match and 0 if they do not.",
@@ -43,7 +50,7 @@ def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) ->
         labels = labels[:room]
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        sheet = _ReviewSheet(book, field_names(sides)[:MOST_FIELDS])
+        sheet = _ReviewSheet(book, _record_columns(sides))
         views = view_pairs(sides, queue, longest=LONGEST_VALUE)
         for view, score in zip(views, queue["score"].to_pylist(), strict=True):
             sheet.add_row(view.left_id, view.right_id, None, "queue", score, view)
@@ -60,6 +67,13 @@ def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) ->
         draft.write_bytes(content.getvalue())
 
 
+def _record_columns(sides: Sides) -> list[tuple[str, str]]:
+    """The field and side of each column that shows the records."""
+    held = {"left": filled_fields(sides.left), "right": filled_fields(sides.partner)}
+    shown = {(name, side) for side, names in held.items() for name in names[:MOST_FIELDS]}
+    return [(name, side) for name in field_names(sides) for side in held if (name, side) in shown]
+
+
 def _earlier_views(sides: Sides, labels: pa.Table) -> dict[tuple[str, str], PairView]:
     if not len(labels):
         return {}
@@ -72,10 +86,11 @@ def _earlier_views(sides: Sides, labels: pa.Table) -> dict[tuple[str, str], Pair
 
 
 class _ReviewSheet:
-    def __init__(self, book: Any, fields: list[str]) -> None:
+    def __init__(self, book: Any, columns: list[tuple[str, str]]) -> None:
         self.sheet = book.add_worksheet("Review")
-        self.fields = fields
-        self.widths = [0] * len(fields)
+        titles = [f"{name} ({side})" for name, side in columns]
+        self.columns = dict(enumerate(columns, len(KEY_COLUMNS)))
+        self.widths = {at: len(title) + 2 for at, title in enumerate(titles, len(KEY_COLUMNS))}
         self.row = 0
         cell = {"valign": "top", "bottom": 1, "bottom_color": "#D5DAE1"}
         text = cell | {"num_format": "@"}  # stays text even when the cell is edited
@@ -83,12 +98,13 @@ class _ReviewSheet:
         self.text = book.add_format(text | {"font_color": "#5B6675"})
         self.label = book.add_format(cell | {"bg_color": "#FFF6D6", "align": "center", "bold": 1})
         self.score = book.add_format(cell | {"num_format": "0.00"})
-        self.left = book.add_format(value | {"left": 1, "left_color": "#8792A2"})
-        self.right = book.add_format(value | {"bg_color": "#F1F5FB"})
+        self.values = {
+            "left": book.add_format(value | {"left": 1, "left_color": "#D5DAE1"}),
+            "right": book.add_format(value | {"bg_color": "#EAF0FA"}),
+        }
         self.ink = {False: book.add_format(), True: book.add_format({"font_color": "#B42318"})}
         self.verdicts = [book.add_format({"bg_color": color}) for color in ("#FBDDD9", "#CDEFD8")]
         header = book.add_format({"bold": True, "bg_color": "#22304A", "font_color": "#FFFFFF"})
-        titles = [f"{name} ({side})" for name in fields for side in ("left", "right")]
         for column, title in enumerate([*KEY_COLUMNS, *titles]):
             self._write(column, [Span(title, False)], header)
 
@@ -106,23 +122,23 @@ class _ReviewSheet:
             self._write(KEY_COLUMNS.index(name), [Span(text, False)], self.text)
         self.sheet.write(self.row, LABEL, label, self.label)
         self.sheet.write(self.row, SCORE, None if score is None else round(score, 4), self.score)
-        for place, field in enumerate(view.fields[: len(self.fields)] if view else []):
-            column = len(KEY_COLUMNS) + 2 * place
-            self._write(column, field.left, self.left)
-            self._write(column + 1, field.right, self.right)
-            lengths = (sum(len(span.text) for span in side) for side in (field.left, field.right))
-            self.widths[place] = max(self.widths[place], *lengths)
+        if view is None:
+            return
+        fields = {field.name: field for field in view.fields}
+        for column, (name, side) in self.columns.items():
+            spans = getattr(fields[name], side)
+            self._write(column, spans, self.values[side])
+            self.widths[column] = max(self.widths[column], sum(len(span.text) for span in spans))
 
     def finish(self) -> None:
         sheet, last = self.sheet, max(self.row, 1)
         sheet.set_column(0, 1, 12, self.text)  # for the rows that a user adds
         sheet.set_column(LABEL, SCORE, 9)
-        for place, (name, width) in enumerate(zip(self.fields, self.widths, strict=True)):
-            column = len(KEY_COLUMNS) + 2 * place
-            sheet.set_column(column, column + 1, min(max(width + 2, len(name) + 11), 48))
+        for column, width in self.widths.items():
+            sheet.set_column(column, column, min(width + 2, WIDEST_COLUMN))
         sheet.freeze_panes(1, LABEL + 1)
         sheet.set_selection(1, LABEL, 1, LABEL)
-        sheet.autofilter(0, 0, last, len(KEY_COLUMNS) + 2 * len(self.fields) - 1)
+        sheet.autofilter(0, 0, last, len(KEY_COLUMNS) + len(self.columns) - 1)
         sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{SHEET_ROWS}"})
         choices = {"validate": "list", "source": [1, 0]}
         hint = {"error_message": "Enter 1 for a match or 0 for no match, or leave it blank."}

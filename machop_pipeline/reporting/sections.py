@@ -53,9 +53,9 @@ def funnel(outcome: Outcome) -> Facts:
     steps = [
         ("Records read", kept + len(outcome.processed.dropped), "record"),
         ("Records after processing", kept, "record"),
-        ("Possible pairs", possible, "pair"),
-        ("Candidates after blocking", len(outcome.scored), "pair"),
-        ("Candidates above the cut-off", above, "pair"),
+        ("Possible pairs", possible, "candidate"),
+        ("Candidates after blocking", len(outcome.scored), "candidate"),
+        ("Candidates above the cut-off", above, "candidate"),
         ("Matching pairs", len(outcome.resolution.matches), "result"),
         ("Clusters of two or more", int((sizes > 1).sum()), "result"),
     ]

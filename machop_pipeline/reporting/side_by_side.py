@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from machop_pipeline.runtime.records import Sides, pair_rows
+from machop_pipeline.runtime.records import Collection, Sides, pair_rows
 
-WORD = re.compile(r"(\w+)")
+WORD = re.compile(r"(\d+[.,]\d+|\w+)")
 
 
 class Span(NamedTuple):
@@ -36,11 +36,16 @@ class PairView:
         return PairView(self.right_id, self.left_id, fields)
 
 
+def filled_fields(records: Collection) -> list[str]:
+    table = records.attributes
+    return [name for name in table.column_names if table[name].null_count < len(table)]
+
+
 def field_names(sides: Sides) -> list[str]:
-    """The fields that hold a value on either side."""
-    tables = (sides.left.attributes, sides.partner.attributes)
-    filled = (n for t in tables for n in t.column_names if t[n].null_count < len(t))
-    return list(dict.fromkeys(filled))
+    """Fields of the right alone follow those of the left alone, which they likely answer."""
+    left, right = filled_fields(sides.left), filled_fields(sides.partner)
+    at = max((i + 1 for i, name in enumerate(left) if name not in right), default=len(left))
+    return [*left[:at], *(name for name in right if name not in left), *left[at:]]
 
 
 def view_pairs(sides: Sides, pairs: pa.Table, *, longest: int) -> list[PairView]:

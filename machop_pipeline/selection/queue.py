@@ -35,7 +35,7 @@ def label_queue(
     right_uses = left_uses if single else Counter()
     chosen: list[int] = []
     waiting: list[int] = []
-    for row in rows:
+    for row in rows.tolist():
         if len(chosen) == count:
             break
         if max(left_uses[left[row]], right_uses[right[row]]) >= PAIRS_PER_RECORD:
