@@ -43,4 +43,5 @@ def _shown(cell: Any) -> str:
     # A number formatted as 00000 is a code whose zeros the user sees.
     if text.isdecimal() and cell.data_type == "n" and re.fullmatch("0+", cell.number_format):
         return text.zfill(len(cell.number_format))
-    return text
+    # A workbook stores control characters as _x000D_, which openpyxl leaves as it is.
+    return re.sub("_x(00[01][0-9A-F])_", lambda code: chr(int(code[1], 16)), text)
