@@ -19,9 +19,8 @@ from machop_pipeline.runtime.records import pair_table
 LOOKAHEAD = 3  # ranks go to this many times k, for widening and for the audit
 ENTRIES_PER_NEIGHBOUR = 60
 SHORTLIST = 2
-W = [1.0, 0.5, 0.5, 0.0]
-POWER = 1.0
-NEAR, FAR = 0.9, 0.6
+_ALIKE = 0.6
+_NEARLY_BEST = 0.9
 
 
 def top_k_pairs(corpus: Corpus, k: int, executor: Executor = LOCAL) -> pa.Table:
@@ -65,21 +64,20 @@ def _widened(
 ) -> NDArray[np.bool_]:
     """Pairs past the k-th that may still match, as they do where a record has many copies."""
     if corpus.single:
-        return cosine >= FAR
+        return cosine >= _ALIKE
     best_of_target = np.zeros(target_count, np.float32)
     np.maximum.at(best_of_target, target, cosine)
-    return (cosine >= NEAR * best_of_target[target]) & (cosine >= FAR * best_of_query)
+    return (cosine >= _NEARLY_BEST * best_of_target[target]) & (cosine >= _ALIKE * best_of_query)
 
 
 def _vectors(corpus: Corpus) -> sparse.csr_array:
-    views = [corpus.grams, corpus.title_grams, corpus.words]
-    joined = sparse.hstack([_unit(_weighted(v)) * w**0.5 for v, w in zip(views, W)], format="csr")
-    return _unit(joined)
+    views = [(corpus.core_grams, 1.0), (corpus.title_grams, 0.6), (corpus.words, 0.7)]
+    return _unit(sparse.hstack([_unit(_weighted(bags)) * w for bags, w in views], format="csr"))
 
 
 def _weighted(bags: Bags) -> sparse.csr_array:
     shape = (len(bags.offsets) - 1, len(bags.rarity))
-    return sparse.csr_array(((bags.rarity**POWER)[bags.terms], bags.terms, bags.offsets), shape=shape)
+    return sparse.csr_array((bags.rarity[bags.terms], bags.terms, bags.offsets), shape=shape)
 
 
 def _unit(vectors: sparse.csr_array) -> sparse.csr_array:

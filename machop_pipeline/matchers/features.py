@@ -32,9 +32,9 @@ def pair_features(corpus: Corpus, pairs: pa.Table, executor: Executor = LOCAL) -
 
 def _features(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
     features: Features = {}
-    for name in ("grams", "title_grams", "words", "title_words"):
+    for name in ("core_grams", "title_grams", "core_words", "words"):
         features |= _named(name, _overlap(getattr(corpus, name), a, b))
-    for name in ("words", "title_words", "codes", "title_codes"):
+    for name in ("core_words", "title_words", "core_codes", "title_codes"):
         features |= _named(name, _leftovers(corpus, getattr(corpus, name), "codes" in name, a, b))
     common, prefix, shorter, longer = kernels.spelling(
         corpus.value_texts, corpus.titles[a], corpus.titles[b]
@@ -50,12 +50,11 @@ def _named(prefix: str, features: Features) -> Features:
 
 
 def _overlap(bags: Bags, a: NDArray, b: NDArray) -> Features:
-    (count, mass, squares, top), one, other = kernels.overlap(bags, a, b).transpose(1, 2, 0)
+    (_, mass, squares, top), one, other = kernels.overlap(bags, a, b).transpose(1, 2, 0)
     return {
         "cosine": squares / np.sqrt((squares + one[2]) * (squares + other[2])),
         "within": mass / (mass + np.minimum(one[1], other[1])),
         "covering": mass / (mass + np.maximum(one[1], other[1])),
-        "plain_within": count / (count + np.minimum(one[0], other[0])),
         "shared": mass,
         "rarest_shared": top,
     }

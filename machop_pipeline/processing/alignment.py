@@ -12,6 +12,7 @@ from scipy import sparse
 MAX_ALIGNED = 24
 _MIN_RESEMBLANCE = 0.2
 _TITLE_WORDS = 10
+_PROSE_WORDS = 18
 _TITLE_HINT = re.compile(r"title|name|label", re.IGNORECASE)
 
 
@@ -45,10 +46,9 @@ def choose_titles(
     value_words: sparse.csr_array,
 ) -> tuple[Column, Column]:
     """The column on each side that reads most like a name: filled, varied, a few words long."""
-    lengths = np.diff(value_words.indptr)
 
     def merit(column: Column) -> float:
-        words = max(lengths[column.values[column.values >= 0]].mean(), 0.1) / _TITLE_WORDS
+        words = max(_mean_words(column, value_words), 0.1) / _TITLE_WORDS
         hinted = 2 if _TITLE_HINT.search(column.name) else 1
         return _variety(column) * min(words, 1 / words) ** 0.5 * hinted
 
@@ -57,6 +57,19 @@ def choose_titles(
     if merits and max(merits) >= 0.5 * merit(apart[0]) * merit(apart[1]):
         return aligned[int(np.argmax(merits))]
     return apart
+
+
+def core_columns(
+    columns: list[Column], title: Column, value_words: sparse.csr_array
+) -> list[Column]:
+    """The columns less long prose, which would drown a title that tells records apart."""
+    if _variety(title) < 0.5:
+        return columns
+    return [c for c in columns if c is title or _mean_words(c, value_words) <= _PROSE_WORDS]
+
+
+def _mean_words(column: Column, value_words: sparse.csr_array) -> float:
+    return np.diff(value_words.indptr)[column.values[column.values >= 0]].mean()
 
 
 def _variety(column: Column) -> float:

@@ -19,7 +19,7 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 from machop_pipeline.processing import tokens
-from machop_pipeline.processing.alignment import Column, align, choose_titles
+from machop_pipeline.processing.alignment import Column, align, choose_titles, core_columns
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides, pair_rows
 
@@ -48,8 +48,10 @@ class Corpus:
     single: bool
     column_names: list[list[str]]  # the left and right name of each aligned column
     words: Bags
-    grams: Bags
     codes: Bags
+    core_words: Bags  # the core is the record less its long prose
+    core_grams: Bags
+    core_codes: Bags
     title_words: Bags
     title_grams: Bags
     title_codes: Bags
@@ -77,7 +79,8 @@ class Corpus:
         return left, right + np.int32(self.right_start)
 
     def save(self, folder: Path) -> None:
-        arrays, plain = {}, {}
+        arrays: dict[str, NDArray] = {}
+        plain = {}
         for name, value in vars(self).items():
             if isinstance(value, Bags | Texts):
                 arrays |= {f"{name}.{part}": array for part, array in value._asdict().items()}
@@ -109,7 +112,7 @@ def index_text(sides: Sides) -> Corpus:
         np.arange(len(chunks)), squashed.indices.to_numpy(), (len(chunks), len(squashed.dictionary))
     )
     value_words = value_chunks @ chunk_words
-    value_grams = value_stems @ tokens.trigrams(squashed.dictionary)
+    stem_grams = tokens.trigrams(squashed.dictionary)
     is_code = pc.match_substring_regex(squashed.dictionary, _CODE)
     value_codes = value_stems[:, np.flatnonzero(is_code)]
     numbers = pc.struct_field(pc.extract_regex(values, _NUMBER), "number").cast(pa.float64())
@@ -123,12 +126,17 @@ def index_text(sides: Sides) -> Corpus:
     def stacked(pair: tuple[Column, Column]) -> NDArray[np.int32]:
         return np.concatenate([column.values for column in pair[: len(collections)]])
 
-    titles = stacked(choose_titles(left, right, aligned, value_words))
+    title_columns = choose_titles(left, right, aligned, value_words)
+    titles = stacked(title_columns)
+    cores = [core_columns(s, t, value_words) for s, t in zip(columns, title_columns, strict=False)]
     cells = np.array([stacked(pair) for pair in aligned], np.int32).reshape(-1, count)
-    record_values = sparse.vstack([_holding([c.values for c in s], len(values)) for s in columns])
+    record_values, core_values = (
+        sparse.vstack([_holding([column.values for column in side], len(values)) for side in kept])
+        for kept in (columns, cores)
+    )
     title_values = _holding([titles], len(values))
     word_ranking = _Ranking(record_values @ value_words)
-    gram_ranking = _Ranking(record_values @ value_grams)
+    gram_ranking = _Ranking(core_values @ value_stems @ stem_grams)
     code_ranking = _Ranking(record_values @ value_codes)
     words = words.take(word_ranking.order)
     value_texts = Texts(*tokens.characters(tokens.squash(values)))
@@ -137,10 +145,12 @@ def index_text(sides: Sides) -> Corpus:
         single=sides.single,
         column_names=[[one.name, other.name] for one, other in aligned],
         words=word_ranking.records,
-        grams=gram_ranking.records,
         codes=code_ranking.records,
+        core_words=word_ranking.bags(core_values @ value_words),
+        core_grams=gram_ranking.records,
+        core_codes=code_ranking.bags(core_values @ value_codes),
         title_words=word_ranking.bags(title_values @ value_words),
-        title_grams=gram_ranking.bags(title_values @ value_grams),
+        title_grams=gram_ranking.bags(title_values @ value_stems @ stem_grams),
         title_codes=code_ranking.bags(title_values @ value_codes),
         value_words=word_ranking.bags(value_words),
         record_texts=_joined(value_texts, record_values),

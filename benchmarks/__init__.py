@@ -1,0 +1,1 @@
+"""Benchmarks on public data, and the recipe for the shipped prior."""

@@ -1,0 +1,187 @@
+"""How a pair stands among the other candidates of its two records.
+
+Only the candidates count as rivals, so a pair's context is the same whichever other pairs
+are scored with it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from machop_pipeline.matchers import kernels
+from machop_pipeline.matchers.features import Features
+from machop_pipeline.processing.corpus import Corpus
+
+_NO_RIVAL = np.float32(-9)
+_LEVEL_SAMPLE = 50_000
+_LEVELS = np.linspace(-10, 10, 81)
+_NEAR = np.exp(-0.5 * ((_LEVELS[:, None] - _LEVELS) / 0.75) ** 2)
+_ABOVE = expit(3 * (_LEVELS - _LEVELS[:, None]))
+
+
+class Context:
+    """Standing under the pair model's score, and under plain similarity as a second opinion."""
+
+    def __init__(self, corpus: Corpus, candidates: pa.Table, logits: NDArray) -> None:
+        self._corpus = corpus
+        ends = corpus.records_of(candidates)
+        self._by_model = Rivals(corpus, *ends, logits)
+        self._by_similarity = Rivals(corpus, *ends, _similarity(candidates))
+
+    def features(self, pairs: pa.Table, logits: NDArray) -> Features:
+        a, b = self._corpus.records_of(pairs)
+        plain = self._by_similarity.features(a, b, _similarity(pairs))
+        return self._by_model.features(a, b, logits) | {f"plain_{n}": v for n, v in plain.items()}
+
+
+def _similarity(pairs: pa.Table) -> NDArray:
+    """Cosine on about the scale of a logit."""
+    return 8 * np.nan_to_num(np.add(pairs["core_grams_cosine"], pairs["core_words_cosine"])) - 8
+
+
+class Rivals:
+    """The candidates of each record, best first, under one score."""
+
+    def __init__(self, corpus: Corpus, a: NDArray, b: NDArray, logits: NDArray) -> None:
+        self._corpus = corpus
+        ends, scores = np.concatenate([a, b]), np.tile(logits.astype(np.float32), 2)
+        order = np.argsort(ends.astype(np.int64) << 32 | _descending(scores), kind="stable")
+        counts = np.bincount(ends, minlength=len(corpus))
+        self._offsets = np.concatenate([[0], np.cumsum(counts)])
+        self._partners, self._scores = np.concatenate([b, a])[order], scores[order]
+        self._chances = expit(self._scores)
+        places = self._offsets[:-1] + np.arange(3)[:, None]
+        places = np.where(places < self._offsets[1:], places, -1)
+        self._top = np.append(np.maximum(self._scores, _NO_RIVAL), _NO_RIVAL)[places]
+        self._top_partner = np.append(self._partners, np.int32(-1))[places]
+        self._tables = [self._table(rows) for rows in self._sides()]
+        self._levels = self._level_curves(a, b, logits)
+
+    def features(self, a: NDArray, b: NDArray, logits: NDArray) -> Features:
+        ends = [self._end(a, b, logits), self._end(b, a, logits)]
+        features: Features = {"logit": logits}
+        if self._corpus.single:
+            features |= self._tables[0]
+        else:
+            # The side whose records have fewer partners comes first, whichever file it is.
+            order = np.argsort([table["table_crowding"] for table in self._tables], kind="stable")
+            for role, side in zip(("strict", "loose"), order, strict=True):
+                found = ends[side] | self._tables[side]
+                features |= {f"{role}_{name}": values for name, values in found.items()}
+        for name in ends[0]:
+            features[f"least_{name}"] = np.fmin(ends[0][name], ends[1][name])
+            features[f"most_{name}"] = np.fmax(ends[0][name], ends[1][name])
+        if self._corpus.single:
+            features |= self._triangles(a, b)
+        level = _level(logits)
+        features |= {f"level_{name}": curve[level] for name, curve in self._levels.items()}
+        return {n: np.broadcast_to(v, len(a)).astype(np.float32) for n, v in features.items()}
+
+    def _triangles(self, a: NDArray, b: NDArray) -> Features:
+        graph = self._offsets, self._partners, self._chances
+        shared, disputed, own, other, bridge = _neighbours(graph, a, b).T
+        return {
+            "shared": np.log1p(shared),
+            "disputed": disputed / (disputed + shared + 0.3),
+            "bridge": bridge,
+            "shared_within": shared / (np.minimum(own, other) + 0.1),
+            "shared_covering": shared / (np.maximum(own, other) + 0.1),
+            "fewer_partners": np.log1p(np.minimum(own, other)),
+            "more_partners": np.log1p(np.maximum(own, other)),
+        }
+
+    def _level_curves(self, a: NDArray, b: NDArray, logits: NDArray) -> Features:
+        """What the candidates at each score are like. Where matches end, they thin out, start
+        to compete and stop closing triangles, and that shows the cut-off without labels."""
+        step = max(len(a) // _LEVEL_SAMPLE, 1)
+        a, b, logits = a[::step], b[::step], logits[::step]
+        level, records = _level(logits), min(map(len, self._sides())) / step + 1
+        counts = np.bincount(level, minlength=len(_LEVELS))
+        near, above = _NEAR @ counts, _ABOVE @ counts
+        curves = {
+            "above": np.log((above + 1) / records + 0.03),
+            "near": np.log((near + 1) / records + 0.01),
+            "density": np.log((near + 1) / (above + 3)),
+        }
+        margins = [self._end(*ends, logits)["margin"] for ends in ((a, b), (b, a))]
+        least, most = np.minimum(*margins), np.maximum(*margins)
+        traits = {
+            "mutual": expit(4 * least),
+            "favoured": expit(4 * most),
+            "clear": expit(least - 2),
+            "half_clear": expit(most - 2),
+        }
+        if self._corpus.single:
+            triangles = self._triangles(a, b)
+            traits |= {n: triangles[n] for n in ("shared_within", "shared_covering", "disputed")}
+        for name, values in traits.items():
+            sums = np.bincount(level, values, len(_LEVELS))
+            curves[f"{name}_near"] = (_NEAR @ sums + 0.5) / (near + 1)
+            curves[f"{name}_above"] = (_ABOVE @ sums + 0.5) / (above + 1)
+        return curves
+
+    def _sides(self) -> list[NDArray]:
+        rows = np.arange(len(self._corpus))
+        return [rows] if self._corpus.single else np.split(rows, [self._corpus.left_count])
+
+    def _table(self, rows: NDArray) -> dict[str, float]:
+        """What a side's records are like as a whole."""
+        best, second = self._top[0, rows], self._top[1, rows]
+        sure = expit(best) * (self._top_partner[0, self._top_partner[0, rows]] == rows)
+        loyal = self._top_partner[0, self._top_partner[1, rows]] == rows
+        crowded = sure * expit(second) * loyal * expit(second - best + 2)
+        return {
+            "table_matched": expit(best).mean(),
+            "table_crowding": crowded.sum() / (sure.sum() + 2),
+        }
+
+    def _end(self, record: NDArray, partner: NDArray, logits: NDArray) -> Features:
+        is_best = self._top_partner[0, record] == partner
+        in_top_two = is_best | (self._top_partner[1, record] == partner)
+        place = is_best.astype(np.intp)
+        rival, rival_score = self._top_partner[place, record], self._top[place, record]
+        shared, own, other = kernels.overlap(self._corpus.core_grams, rival, partner)[:, :, 2].T
+        elsewhere = self._top[(self._top_partner[0, rival] == record).astype(np.intp), rival]
+        return {
+            "margin": logits - rival_score,
+            "second_margin": logits - self._top[1 + in_top_two, record],
+            "rival": rival_score,
+            "rival_likeness": shared / np.sqrt((shared + own) * (shared + other) + 1e-9),
+            "rival_taken": np.where(rival < 0, 0, elsewhere - rival_score),
+        }
+
+
+def _level(logits: NDArray) -> NDArray[np.intp]:
+    return np.rint((logits.clip(-10, 10) + 10) * 4).astype(np.intp)
+
+
+def _descending(scores: NDArray[np.float32]) -> NDArray[np.int64]:
+    return ((30 - scores.clip(-30, 30)) * 2**20).astype(np.int64)
+
+
+@njit(cache=True, nogil=True)
+def _neighbours(graph: tuple, a: NDArray, b: NDArray) -> NDArray[np.float32]:
+    """Columns: partners shared, partners disputed, each record's own, and the best two-step path."""
+    offsets, partners, chances = graph
+    out = np.zeros((len(a), 5), np.float32)
+    of_a = np.full(len(offsets), -1, np.float32)
+    for pair in range(len(a)):
+        for place in range(offsets[a[pair]], offsets[a[pair] + 1]):
+            if partners[place] != b[pair]:
+                of_a[partners[place]] = chances[place]
+                out[pair, 2] += chances[place]
+        for place in range(offsets[b[pair]], offsets[b[pair] + 1]):
+            mine, theirs = of_a[partners[place]], chances[place]
+            if partners[place] != a[pair]:
+                out[pair, 3] += theirs
+            if mine >= 0:
+                out[pair, 0] += min(mine, theirs)
+                out[pair, 1] += abs(mine - theirs)
+                out[pair, 4] = max(out[pair, 4], min(mine, theirs))
+        for place in range(offsets[a[pair]], offsets[a[pair] + 1]):
+            of_a[partners[place]] = -1
+    return out

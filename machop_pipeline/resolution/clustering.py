@@ -1,0 +1,63 @@
+"""Average-link clustering over scored pairs, so that one bad edge cannot join two groups."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+MUST, CANNOT = 2.0, -1.0  # the scores that stand for labels
+UNSEEN_WEIGHT = 0.25
+LINK_SHARE = 1.0
+
+
+def cluster(
+    count: int, a: NDArray, b: NDArray, scores: NDArray, threshold: float, *, linking: bool
+) -> NDArray[np.int32]:
+    """Each record's cluster, named by one of its members. Edges merge best first."""
+    ends, partners = np.concatenate([a, b]), np.concatenate([b, a])
+    by_record = np.argsort(ends, kind="stable")
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(ends, minlength=count))])
+    scores = scores.astype(np.float32)
+    accepted = np.flatnonzero(scores >= threshold)
+    best_first = accepted[np.argsort(-scores[accepted], kind="stable")]
+    return _merge(
+        (a[best_first], b[best_first], scores[best_first]),
+        (offsets, partners[by_record], np.tile(scores, 2)[by_record]),
+        float(threshold) * LINK_SHARE,
+        0.0 if linking else UNSEEN_WEIGHT,
+    )
+
+
+@njit(cache=True, nogil=True)
+def _merge(edges: tuple, graph: tuple, least_link: float, unseen_weight: float) -> NDArray[np.int32]:
+    offsets, partners, scores = graph
+    count = len(offsets) - 1
+    clusters = np.arange(count, dtype=np.int32)
+    next_member = np.arange(count, dtype=np.int32)  # a ring through each cluster
+    sizes = np.ones(count, np.int64)
+    for edge in range(len(edges[0])):
+        small, large = clusters[edges[0][edge]], clusters[edges[1][edge]]
+        if small == large:
+            continue
+        if sizes[small] > sizes[large]:
+            small, large = large, small
+        total, seen, forbidden, member = 0.0, 0, False, small
+        for _ in range(sizes[small]):
+            for place in range(offsets[member], offsets[member + 1]):
+                if clusters[partners[place]] == large:
+                    forbidden |= scores[place] == CANNOT
+                    total += min(scores[place], 1.0)
+                    seen += 1
+            member = next_member[member]
+        # Pairs that blocking left out count against a merge, but for less: k cuts large
+        # clusters, so no more are expected than a few for each record of the smaller one.
+        unseen = max(sizes[small] * min(sizes[large], 4) - seen, 0)
+        holds = total >= least_link * (seen + unseen_weight * unseen)
+        if edges[2][edge] == MUST or (holds and not forbidden):
+            for _ in range(sizes[small]):
+                clusters[member] = large
+                member = next_member[member]
+            next_member[small], next_member[large] = next_member[large], next_member[small]
+            sizes[large] += sizes[small]
+    return clusters
