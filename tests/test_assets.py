@@ -199,6 +199,29 @@ def test_an_unchanged_row_of_a_label_file_does_not_undo_a_later_label(finished):
     assert finished.labels()[A_MATCH] == 1
 
 
+def test_a_row_removed_from_the_label_file_is_withdrawn(project):
+    project.configure(products=PRODUCTS | {"labels": "mine.csv"})
+    project.write_labels("mine.csv", (*A_MATCH, 1), ("00002", A_MATCH[1], 0))
+    assert len(project.labels()) == 2
+
+    project.write_labels("mine.csv", (*A_MATCH, 1))
+    assert project.labels() == {A_MATCH: 1}
+
+
+def test_a_typed_label_follows_its_record_when_row_numbers_shift(project):
+    listings = project.root / "listings.csv"
+    header, *lines = (line.partition(",")[2] for line in listings.read_text().splitlines(True))
+    listings.write_text("".join([header, *lines]))
+    project.configure(products=PRODUCTS)
+    project.run()
+    left_id, row = project.type_in_review(1)
+    listings.write_text("".join([header, "Fenixa Aero Kettle,9.99\n", *lines]))
+    project.run()
+
+    assert project.labels() == {(left_id, str(int(row) + 1)): 1}
+    assert not list(project.root.glob("out/products/*kept*"))
+
+
 def test_an_unreadable_review_sheet_stops_the_run_and_is_left_alone(finished):
     finished.type_in_review("perhaps")
     sheet = finished.root / "out/products/review.xlsx"

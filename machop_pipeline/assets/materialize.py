@@ -39,22 +39,22 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
 
 
 def _usable_upstream(asset: Asset, bench: Workbench) -> dict[str, Artifact]:
-    # A run started in the UI can select any assets. Pairs are row numbers, so versions that do
-    # not belong together would give wrong matches and no error.
-    upstream: dict[str, Artifact] = {}
-    for ancestor in ancestors(asset, bench.settings):
-        key = f"{bench.task.name}/{ancestor.name}"
-        artifact = bench.current(ancestor.name)
-        if artifact is None or artifact.facts["lineage"] != lineage(ancestor, upstream):
-            state = "has not been materialized" if artifact is None else "is behind its parents"
-            raise UpstreamError(
-                f"{key} {state}. Materialize {asset.name} together with its upstream assets, "
-                "or use 'machop run'."
-            )
+    """A run started in the UI can select any assets, so each one checks what it builds on."""
+    needed = ancestors(asset, bench.settings)
+    upstream = {other.name: found for other in needed if (found := bench.current(other.name))}
+    for name, artifact in upstream.items():
         if failed := blocked_by(artifact):
             raise UpstreamError(
-                f"The check {', '.join(failed)} of {key} has failed. "
+                f"The check {', '.join(failed)} of {bench.task.name}/{name} has failed. "
                 f"{asset.name} cannot run until it passes."
             )
-        upstream[ancestor.name] = artifact
+    # Pairs are row numbers: versions that do not belong together give wrong matches, not errors.
+    for other in needed:
+        found = upstream.get(other.name)
+        if found is None or found.facts["lineage"] != lineage(other, upstream):
+            state = "has not been materialized" if found is None else "is behind its parents"
+            raise UpstreamError(
+                f"{bench.task.name}/{other.name} {state}. Materialize {asset.name} together with "
+                "its upstream assets, or use 'machop run'."
+            )
     return upstream

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import socket
-import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from machop_pipeline.resources.project import Project
 from machop_pipeline.runtime.errors import InputError
@@ -39,12 +38,12 @@ def prepare_home(project: Project) -> Path:
     return home
 
 
-def serve(project: Project, port: int) -> int:
-    """Run Dagster's webserver and daemon until interrupted."""
+def serve(project: Project, port: int) -> NoReturn:
+    """Become `dagster dev`: the webserver and the daemon, until interrupted."""
     try:
         socket.create_server((HOST, port)).close()
-    except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno or 0) if isinstance(error, OSError) else "Out of range"
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
         raise InputError(f"port {port}: {cause}. Choose another with --port.") from None
     # -P: a file in the project must not shadow a module.
     command = [sys.executable, "-P", "-W", "ignore", "-m", "dagster", "dev"]
@@ -52,12 +51,7 @@ def serve(project: Project, port: int) -> int:
     command += ["--host", HOST, "--port", str(port)]
     environment = {**os.environ, "DAGSTER_HOME": str(prepare_home(project))}
     print(f"Starting the Dagster UI at http://{HOST}:{port} (Ctrl-C stops it)", flush=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with subprocess.Popen(
-        command, cwd=project.root, env=environment, start_new_session=True
-    ) as server:
-        with suppress(KeyboardInterrupt):
-            return server.wait()
-        server.terminate()
-        server.wait()
-    return 0
+    # A shell starts background jobs with SIGINT ignored, and Dagster then ignores SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.chdir(project.root)
+    os.execve(sys.executable, command, environment)
