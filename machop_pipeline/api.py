@@ -21,7 +21,8 @@ from machop_pipeline.labels.locate import locate_labels, rows_of
 from machop_pipeline.labels.negatives import sample_negatives
 from machop_pipeline.labels.training_set import build_training_set
 from machop_pipeline.matchers.features import pair_features
-from machop_pipeline.matchers.light import LightMatcher, train_light
+from machop_pipeline.matchers.light import LightMatcher
+from machop_pipeline.matchers.light_training import train_light
 from machop_pipeline.processing.corpus import index_text
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.collections import read_collection

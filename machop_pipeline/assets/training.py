@@ -189,7 +189,7 @@ def training_set(step: Step) -> Result:
 )
 def trained_matcher(step: Step) -> Result:
     """The matcher and its cut-off: the pretrained prior, adapted to the task and its labels."""
-    from machop_pipeline.matchers.light import train_light
+    from machop_pipeline.matchers.light_training import train_light
     from machop_pipeline.stages import save_model
 
     settings, pairs = step.settings, step.read("training_set")

@@ -6,6 +6,8 @@ are scored with it.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numba import njit
@@ -26,11 +28,18 @@ _ABOVE = expit(3 * (_LEVELS - _LEVELS[:, None]))
 class Context:
     """Standing under the pair model's score, and under plain similarity as a second opinion."""
 
-    def __init__(self, corpus: Corpus, candidates: pa.Table, logits: NDArray) -> None:
+    COLUMNS = ("left", "right", "core_grams_cosine", "core_words_cosine")
+
+    def __init__(
+        self, corpus: Corpus, candidates: pa.Table, logits: NDArray, earlier: Context | None = None
+    ) -> None:
+        """An `earlier` context of the same candidates saves working out the second opinion."""
         self._corpus = corpus
         ends = corpus.records_of(candidates)
         self._by_model = Rivals(corpus, *ends, logits)
-        self._by_similarity = Rivals(corpus, *ends, _similarity(candidates))
+        self._by_similarity: Rivals = (
+            earlier._by_similarity if earlier else Rivals(corpus, *ends, _similarity(candidates))
+        )
 
     def features(self, pairs: pa.Table, logits: NDArray) -> Features:
         a, b = self._corpus.records_of(pairs)
@@ -63,7 +72,7 @@ class Rivals:
 
     def features(self, a: NDArray, b: NDArray, logits: NDArray) -> Features:
         ends = [self._end(a, b, logits), self._end(b, a, logits)]
-        features: Features = {"logit": logits}
+        features: dict[str, Any] = {"logit": logits}
         if self._corpus.single:
             features |= self._tables[0]
         else:
@@ -107,7 +116,7 @@ class Rivals:
             "near": np.log((near + 1) / records + 0.01),
             "density": np.log((near + 1) / (above + 3)),
         }
-        margins = [self._end(*ends, logits)["margin"] for ends in ((a, b), (b, a))]
+        margins = [logits - self._top[self._rival_place(*ends), ends[0]] for ends in ((a, b), (b, a))]
         least, most = np.minimum(*margins), np.maximum(*margins)
         traits = {
             "mutual": expit(4 * least),
@@ -139,13 +148,15 @@ class Rivals:
             "table_crowding": crowded.sum() / (sure.sum() + 2),
         }
 
+    def _rival_place(self, record: NDArray, partner: NDArray) -> NDArray[np.intp]:
+        return (self._top_partner[0, record] == partner).astype(np.intp)
+
     def _end(self, record: NDArray, partner: NDArray, logits: NDArray) -> Features:
-        is_best = self._top_partner[0, record] == partner
-        in_top_two = is_best | (self._top_partner[1, record] == partner)
-        place = is_best.astype(np.intp)
+        place = self._rival_place(record, partner)
+        in_top_two = place | (self._top_partner[1, record] == partner)
         rival, rival_score = self._top_partner[place, record], self._top[place, record]
         shared, own, other = kernels.overlap(self._corpus.core_grams, rival, partner)[:, :, 2].T
-        elsewhere = self._top[(self._top_partner[0, rival] == record).astype(np.intp), rival]
+        elsewhere = self._top[self._rival_place(rival, record), rival]
         return {
             "margin": logits - rival_score,
             "second_margin": logits - self._top[1 + in_top_two, record],

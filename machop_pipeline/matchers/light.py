@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from scipy.special import expit
 
 from machop_pipeline.matchers.context import Context
-from machop_pipeline.matchers.features import pair_features
+from machop_pipeline.matchers.features import Features, pair_features
 from machop_pipeline.matchers.linear import Linear, WordWeights
 from machop_pipeline.matchers.prior import Prior
-from machop_pipeline.matchers.trees import Columns, Trees
+from machop_pipeline.matchers.trees import Trees
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import pair_rows, pair_table
 
 FORMAT_VERSION = 1
+HOPELESS = -7.0  # no context lifts a pair from below this logit, so none is worked out
+_CONTEXT_SHARE = 0.65  # the rest stays with the pair's own score, which errs differently
 _PARTS: dict[str, Any] = {"adapted": Linear, "words": WordWeights, "trees": Trees, "final": Linear}
 
 
@@ -48,8 +51,10 @@ class LightMatcher:
         executor: Executor = LOCAL,
     ) -> pa.Table:
         """Score the candidates in `features`, or else the given pairs in their context."""
-        logits = self.pair_logits(corpus, features, executor)
-        context = Context(corpus, features, logits) if self.context else None
+        context = None
+        if self.context or pairs is None:
+            logits = self.pair_logits(corpus, features, executor)
+            context = Context(corpus, features, logits) if self.context else None
         if pairs is not None:
             features = pair_features(corpus, pairs, executor)
             logits = self.pair_logits(corpus, features, executor)
@@ -59,15 +64,16 @@ class LightMatcher:
 
     def pair_logits(self, corpus: Corpus, features: pa.Table, executor: Executor) -> NDArray:
         """Each pair judged alone."""
+        features = self.prior.annotate(features, executor)
 
         def shard(start: int, stop: int) -> NDArray:
             rows = features[start:stop]
-            logits = self.prior.pair.logits(rows)
+            logits = np.array(rows[self.prior.column], np.float64)
             if self.adapted:
                 logits += self.adapted.logits(rows)
             if self.trees and self.words:
                 words = self.words.logits(corpus, rows)
-                logits += self.trees.logits(rows.append_column("word_weights", pa.array(words)))
+                logits += words + self.trees.logits(with_words(rows, words))
             return logits
 
         return np.concatenate(executor.map_shards(shard, len(features), size=8192, title="Scoring"))
@@ -80,20 +86,26 @@ class LightMatcher:
         logits: NDArray,
         executor: Executor,
     ) -> NDArray:
-        def shard(start: int, stop: int) -> NDArray:
-            standing = self.standing(corpus, context, features[start:stop], logits[start:stop])
-            return standing["revised"] + (self.final.logits(standing) if self.final else 0)
+        revised, hopeful = logits.copy(), np.flatnonzero(logits > HOPELESS)
+        needed = features.select(Context.COLUMNS)
 
-        return np.concatenate(executor.map_shards(shard, len(features), size=8192, title="Context"))
+        def shard(start: int, stop: int) -> None:
+            rows = hopeful[start:stop]
+            standing = self.standing(corpus, context, needed.take(rows), logits[rows])
+            revised[rows] = standing["revised"] + (self.final.logits(standing) if self.final else 0)
+
+        executor.map_shards(shard, len(hopeful), size=8192, title="Weighing rivals")
+        return revised
 
     def standing(
         self, corpus: Corpus, context: Context | None, features: pa.Table, logits: NDArray
-    ) -> Columns:
+    ) -> Features:
         """The context features, with the prior's verdict on them under `revised`."""
         if context is None:
             return {"logit": logits, "revised": logits}
         standing = context.features(features, logits)
-        return standing | {"revised": self.prior.network(corpus.single).logits(standing)}
+        verdict = self.prior.network(corpus.single).logits(standing)
+        return standing | {"revised": _CONTEXT_SHARE * verdict + (1 - _CONTEXT_SHARE) * logits}
 
     def save(self, folder: Path) -> None:
         # The prior is copied in, so that a later release's prior cannot change this model.
@@ -109,8 +121,6 @@ class LightMatcher:
 
     @classmethod
     def load(cls, folder: Path) -> LightMatcher:
-        from lightgbm.basic import LightGBMError
-
         try:
             stored = json.loads((folder / "light.json").read_text())
             if stored.pop("format") > FORMAT_VERSION:
@@ -124,7 +134,5 @@ class LightMatcher:
             ) from error
 
 
-def train_light(corpus, features, training_set, settings, *, seed=0, prior=None, executor=LOCAL):  # type: ignore
-    labelled = training_set.filter(np.asarray(training_set["origin"].cast(pa.string())) != "sampled")
-    summary = {"labels": len(labelled), "matches": int(np.sum(labelled["label"].to_numpy())), "used_labels": False, "validation_f1": None, "note": None}
-    return replace(LightMatcher(prior or Prior.load()), summary=summary)
+def with_words(features: pa.Table, word_logits: NDArray) -> pa.Table:
+    return features.append_column("word_weights", pa.array(word_logits))

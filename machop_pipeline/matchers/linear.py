@@ -105,7 +105,7 @@ def word_contrasts(corpus: Corpus, pairs: pa.Table) -> sparse.csr_array:
 
 
 def fit_word_weights(
-    corpus: Corpus, contrasts: sparse.csr_array, labels: NDArray, weights: NDArray, start: NDArray
+    corpus: Corpus, contrasts: sparse.csr_array, labels: NDArray, start: NDArray
 ) -> WordWeights:
     from scipy.optimize import minimize
 
@@ -114,8 +114,8 @@ def fit_word_weights(
 
     def loss(solution: NDArray) -> tuple[float, NDArray]:
         logits = start + rows @ solution
-        value = weights @ (np.logaddexp(0, logits) - labels * logits) + PEN * solution @ solution / 2
-        return value, (weights * (expit(logits) - labels)) @ rows + PEN * solution
+        value = (np.logaddexp(0, logits) - labels * logits).sum() + solution @ solution / 2
+        return value, (expit(logits) - labels) @ rows + solution
 
     solution = np.zeros(contrasts.shape[1])
     if len(used):
@@ -125,6 +125,3 @@ def fit_word_weights(
     telling = np.flatnonzero(np.abs(by_word).max(axis=1, initial=0) >= 0.01)
     hashes, first = np.unique(corpus.word_hashes[telling], return_index=True)
     return WordWeights(hashes.astype(np.int64), by_word[telling[first]])
-
-
-PEN = 2.0

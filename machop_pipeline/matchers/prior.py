@@ -4,14 +4,18 @@ that revises the score by its context. `python -m benchmarks.prior.build` rebuil
 from __future__ import annotations
 
 import json
+import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from machop_pipeline.matchers.trees import Columns, Trees, matrix
+from machop_pipeline.runtime.executor import LOCAL, Executor
 
 SHIPPED = Path(__file__).with_name("pretrained")
 
@@ -38,6 +42,23 @@ class Prior:
 
     def network(self, single: bool) -> Network:
         return self.networks["duplicates" if single else "link"]
+
+    @cached_property
+    def column(self) -> str:
+        """Where `annotate` puts the logits. Named by content, so no other prior trusts them."""
+        return f"prior:{zlib.crc32(self.pair.booster.model_to_string().encode()):08x}"
+
+    def annotate(self, features: pa.Table, executor: Executor = LOCAL) -> pa.Table:
+        """The features with this prior's pair logits, which no label changes."""
+        if self.column in features.column_names:
+            return features
+        logits = executor.map_shards(
+            lambda start, stop: self.pair.logits(features[start:stop]),
+            len(features),
+            size=8192,
+            title="Scoring",
+        )
+        return features.append_column(self.column, pa.array(np.concatenate(logits), pa.float32()))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from machop_pipeline.resolution.clustering import MUST
+from machop_pipeline.matchers.clustering import MUST
 
 _SURE = 0.8
 _RARE = 0.02  # of matched records; under this, second partners are taken for mistakes

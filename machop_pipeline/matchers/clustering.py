@@ -7,8 +7,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 MUST, CANNOT = 2.0, -1.0  # the scores that stand for labels
-UNSEEN_WEIGHT = 0.25
-LINK_SHARE = 1.0
+_UNSEEN_WEIGHT = 0.5
+_LINK_SHARE = 0.8  # of the cut-off, which the mean score between two clusters must reach
 
 
 def cluster(
@@ -24,8 +24,8 @@ def cluster(
     return _merge(
         (a[best_first], b[best_first], scores[best_first]),
         (offsets, partners[by_record], np.tile(scores, 2)[by_record]),
-        float(threshold) * LINK_SHARE,
-        0.0 if linking else UNSEEN_WEIGHT,
+        float(threshold) * _LINK_SHARE,
+        0.0 if linking else _UNSEEN_WEIGHT,
     )
 
 

@@ -1,0 +1,74 @@
+"""Adapts the prior to a task with no labels, by learning from its own decisions.
+
+Context and clusters settle many pairs that look doubtful alone. Fitting the pair model to those
+outcomes teaches it which columns and differences matter here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from machop_pipeline.matchers.clustering import cluster
+from machop_pipeline.matchers.context import Context
+from machop_pipeline.matchers.light import LightMatcher
+from machop_pipeline.matchers.linear import fit_linear
+from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.executor import Executor
+
+_ACCEPTED = 0.45
+_MIN_MATCHES = 20
+_SAMPLE = 6000
+
+
+def self_train(
+    matcher: LightMatcher, corpus: Corpus, features: pa.Table, seed: int, executor: Executor
+) -> tuple[LightMatcher, pa.Table]:
+    """The adapted matcher, and the sample of candidates it learnt from, with label and weight."""
+    a, b = corpus.records_of(features)
+    context, sample = None, as_examples(features[:0], np.zeros(0), np.zeros(0))
+    # Clusters bring new evidence each round. Between two tables a second round only drifts.
+    for _ in range(2 if corpus.single else 1):
+        logits = matcher.pair_logits(corpus, features, executor)
+        context = Context(corpus, features, logits, context)
+        scores = expit(matcher.final_logits(corpus, context, features, logits, executor))
+        accepted = scores >= _ACCEPTED
+        if corpus.single:
+            groups = cluster(len(corpus), a, b, scores, _ACCEPTED, linking=False)
+            accepted = groups[a] == groups[b]
+        if min(accepted.sum(), (~accepted).sum()) < _MIN_MATCHES:
+            break
+        taken = np.bincount(np.append(a[accepted], b[accepted]), minlength=len(corpus)) > 0
+        # A likely pair that lost to a rival may be a second copy, unless both ends are taken.
+        doubtful = ~accepted & (logits > -1) & ~(taken[a] & taken[b])
+        share = np.where(accepted | (scores > 0.01), 1, 0.15)
+        rows = _draw(share * min(1, _SAMPLE / share.sum()), seed)
+        weights = np.where(doubtful, 0.1, 1) / share
+        sample = as_examples(features.take(rows), accepted[rows], weights[rows])
+        matcher = adapt(matcher, sample)
+    return matcher, sample
+
+
+def adapt(matcher: LightMatcher, examples: pa.Table, penalty: float = 20.0) -> LightMatcher:
+    labels, weights, start = (
+        np.asarray(examples[name]) for name in ("label", "weight", matcher.prior.column)
+    )
+    adapted = fit_linear(examples, feature_names(examples), labels, weights, start, penalty=penalty)
+    return replace(matcher, adapted=adapted)
+
+
+def as_examples(features: pa.Table, labels: NDArray, weights: NDArray) -> pa.Table:
+    labelled = features.append_column("label", pa.array(labels.astype(np.float64)))
+    return labelled.append_column("weight", pa.array(weights))
+
+
+def feature_names(examples: pa.Table) -> list[str]:
+    return [n for n in examples.column_names if n not in ("left", "right", "label", "weight")]
+
+
+def _draw(chances: NDArray, seed: int) -> NDArray[np.intp]:
+    return np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
