@@ -65,7 +65,9 @@ def labelled_pairs(name: str) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, pd.
         rows = []
         for line in text.strip("\n").split("\n"):
             *records, label = line.split("\t")
-            ids = [side.setdefault(r, str(len(side))) for side, r in zip(sides, records, strict=True)]
+            ids = [
+                side.setdefault(r, str(len(side))) for side, r in zip(sides, records, strict=True)
+            ]
             rows.append((*ids, int(label)))
         pairs[split] = pd.DataFrame(rows, columns=["left_id", "right_id", "label"])
     left, right = (

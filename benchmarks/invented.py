@@ -12,8 +12,8 @@ import pandas as pd
 
 from benchmarks.datasets import Tables
 
-_ONSETS = "b br c ch cl d dr f g gr h j k l m n p r s sh st t th v w y z".split()
-_RIMES = "a e i o u an en in on ar er or al el il ey ia ow us am et is ock ell ard".split()
+_ONSETS = ["b", "br", "c", "ch", "cl", "d", "dr", "f", "g", "gr", "h", "j", "k", "l", "m", "n", "p", "r", "s", "sh", "st", "t", "th", "v", "w", "y", "z"]
+_RIMES = ["a", "e", "i", "o", "u", "an", "en", "in", "on", "ar", "er", "or", "al", "el", "il", "ey", "ia", "ow", "us", "am", "et", "is", "ock", "ell", "ard"]
 _SHORT = {
     "Street": "St", "Road": "Rd", "Avenue": "Ave", "Lane": "Ln", "Drive": "Dr", "Court": "Ct",
     "Limited": "Ltd", "Incorporated": "Inc", "Company": "Co", "Corporation": "Corp", "and": "&",
@@ -21,10 +21,7 @@ _SHORT = {
 }  # fmt: skip
 _WAYS = ["Street", "Road", "Avenue", "Lane", "Drive", "Court"]
 _FORMS = ["Limited", "Incorporated", "Company", "Corporation", "LLC", "Group", "", ""]
-_TRADES = (
-    "Bakery Dental Motors Plumbing Logistics Books Hotel Pharmacy Roofing Studio Grill Market "
-    "Services International Brothers Holdings Partners Academy Clinic Foods Print Insurance"
-).split()
+_TRADES = ["Bakery", "Dental", "Motors", "Plumbing", "Logistics", "Books", "Hotel", "Pharmacy", "Roofing", "Studio", "Grill", "Market", "Services", "International", "Brothers", "Holdings", "Partners", "Academy", "Clinic", "Foods", "Print", "Insurance"]
 
 
 class _Inventor:
@@ -58,9 +55,13 @@ class _Inventor:
     def person(self, previous: dict[str, str] | None) -> dict[str, str]:
         pick, given = self.random, self.common("given")
         lives_with_previous = previous is not None and pick.random() < 0.15
-        home = previous if lives_with_previous else {"surname": self.common("family")} | self.address()
+        home = (
+            previous if lives_with_previous else {"surname": self.common("family")} | self.address()
+        )
         host = pick.choice(["post", "mail", "inbox"])
-        email = f"{given[: pick.choice([1, 20])]}.{home['surname']}{pick.randrange(99)}@{host}.example"
+        email = (
+            f"{given[: pick.choice([1, 20])]}.{home['surname']}{pick.randrange(99)}@{host}.example"
+        )
         born = f"{pick.randint(1935, 2008)}-{pick.randint(1, 12):02}-{pick.randint(1, 28):02}"
         return home | {"given_name": given, "born": born, "email": email.lower()}
 
@@ -76,7 +77,11 @@ class _Inventor:
         if previous is not None and draw < 0.2:
             place |= {key: previous[key] for key in ("street", "town", "postcode")}
         name = f"{stem} {trade} {pick.choice(_FORMS)}".strip()
-        return {"name": name, "trade": trade, "website": f"{stem.split()[0].lower()}.example"} | place
+        return {
+            "name": name,
+            "trade": trade,
+            "website": f"{stem.split()[0].lower()}.example",
+        } | place
 
     def retyped(self, value: str, noise: float) -> str:
         pick = self.random

@@ -23,6 +23,7 @@ from machop_pipeline.labels.training_set import build_training_set
 from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.light_training import train_light
+from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.processing.corpus import index_text
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.collections import read_collection
@@ -124,7 +125,8 @@ def match(
     sides = processed.sides
     corpus = index_text(sides)
     blocked = block(sides, corpus, task, Path())
-    features = pair_features(corpus, candidates_of(blocked))
+    prior = Prior.load(task.training.prior)
+    features = prior.annotate(pair_features(corpus, candidates_of(blocked)))
 
     located = locate_labels(given, sides)
     if len(located.unknown):
@@ -134,7 +136,7 @@ def match(
         log.warning(f"The check blocking_recall failed. {audit.message}")
     negatives = sample_negatives(sides, task)
     training_set = build_training_set(sides, located.pairs, negatives, task.seed)
-    trained = train_light(corpus, features, training_set, task.training, seed=task.seed)
+    trained = train_light(corpus, features, training_set, task.training, prior, seed=task.seed)
 
     scored = trained.score(corpus, features)
     resolution = resolve(sides, scored, located.pairs, trained.threshold, task.cardinality)

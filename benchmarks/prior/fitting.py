@@ -58,7 +58,8 @@ def fit_network(samples: list[Sample], members: int = 3, decay: float = 1e-3) ->
     values, labels, weights = (np.concatenate([s[part] for s in samples]) for part in (1, 2, 3))
     mean, scale = values.mean(axis=0), values.std(axis=0) + 1e-3
     rows, labels, weights = (
-        torch.tensor(array, dtype=torch.float32) for array in ((values - mean) / scale, labels, weights)
+        torch.tensor(array, dtype=torch.float32)
+        for array in ((values - mean) / scale, labels, weights)
     )
     # Features of a whole table are blurred, or they would serve to tell the sources apart.
     blur = torch.tensor([0.5 if "table_" in n else 0.3 if "level_" in n else 0 for n in names])
@@ -79,7 +80,9 @@ def fit_network(samples: list[Sample], members: int = 3, decay: float = 1e-3) ->
     for _ in range(steps):
         picked = torch.randint(len(rows), (batch,))
         inputs = rows[picked] + blur * torch.randn(batch, len(names))
-        logits = direct(inputs) + (hidden(inputs).relu().view(batch, members, width) * output).sum(2)
+        logits = direct(inputs) + (hidden(inputs).relu().view(batch, members, width) * output).sum(
+            2
+        )
         losses = torch.nn.functional.softplus(logits) - labels[picked, None] * logits
         optimizer.zero_grad()
         (losses.sum(1) * weights[picked]).mean().backward()

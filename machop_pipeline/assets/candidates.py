@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +11,9 @@ from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
 from machop_pipeline.assets.fingerprints import function_digests, input_digest
 from machop_pipeline.runtime.records import Collection, Sides
+
+if TYPE_CHECKING:
+    from machop_pipeline.matchers.prior import Prior
 
 MAX_SHARE_DROPPED = 0.5
 MAX_SHARE_EMPTY = 0.05
@@ -140,7 +143,19 @@ def blocked_candidates(step: Step) -> Result:
     )
 
 
-@asset("blocked_candidates", "processed_entries")
+def _prior_files(bench: Workbench) -> Any:
+    folder = bench.settings.training.prior
+    return folder and [input_digest(path) for path in sorted((bench.task.root / folder).glob("*"))]
+
+
+def load_prior(bench: Workbench) -> Prior:
+    from machop_pipeline.matchers.prior import Prior
+
+    folder = bench.settings.training.prior
+    return Prior.load(folder and bench.task.root / folder)
+
+
+@asset("blocked_candidates", "processed_entries", reads=_prior_files)
 def pair_features(step: Step) -> Result:
     """One row per candidate, with its similarity features."""
     from machop_pipeline.blocking.candidates import candidates_of
@@ -148,5 +163,5 @@ def pair_features(step: Step) -> Result:
 
     candidates = candidates_of(step.read("blocked_candidates"))
     table = features.pair_features(step.corpus, candidates, step.executor)
-    step.draft.write(pairs=table)
+    step.draft.write(pairs=load_prior(step).annotate(table, step.executor))
     return Result({"pairs": len(table), "features": table.num_columns - 2})

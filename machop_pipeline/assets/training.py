@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.assets.candidates import load_prior
 from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
 from machop_pipeline.assets.label_files import label_files, standing_labels, take_in_edits
@@ -198,6 +199,7 @@ def trained_matcher(step: Step) -> Result:
         step.read("pair_features"),
         pairs,
         settings.training,
+        load_prior(step),
         seed=settings.seed,
         executor=step.executor,
     )

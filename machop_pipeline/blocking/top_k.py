@@ -6,6 +6,8 @@ records that it met most are then ranked by their full cosine.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numba import njit
@@ -161,7 +163,7 @@ def _search(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _insert(items: NDArray, scores: NDArray, count: int, item: int, score: float) -> int:
+def _insert(items: NDArray, scores: NDArray, count: int, item: int, score: Any) -> int:
     """Put an item into a list kept best first, dropping the worst when it is full."""
     place = count
     while place > 0 and scores[place - 1] < score:

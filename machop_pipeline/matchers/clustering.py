@@ -30,7 +30,9 @@ def cluster(
 
 
 @njit(cache=True, nogil=True)
-def _merge(edges: tuple, graph: tuple, least_link: float, unseen_weight: float) -> NDArray[np.int32]:
+def _merge(
+    edges: tuple, graph: tuple, least_link: float, unseen_weight: float
+) -> NDArray[np.int32]:
     offsets, partners, scores = graph
     count = len(offsets) - 1
     clusters = np.arange(count, dtype=np.int32)

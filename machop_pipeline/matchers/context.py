@@ -116,7 +116,9 @@ class Rivals:
             "near": np.log((near + 1) / records + 0.01),
             "density": np.log((near + 1) / (above + 3)),
         }
-        margins = [logits - self._top[self._rival_place(*ends), ends[0]] for ends in ((a, b), (b, a))]
+        margins = [
+            logits - self._top[self._rival_place(*ends), ends[0]] for ends in ((a, b), (b, a))
+        ]
         least, most = np.minimum(*margins), np.maximum(*margins)
         traits = {
             "mutual": expit(4 * least),

@@ -132,7 +132,9 @@ def _columns(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
         "columns_rarest_equal": extreme(np.fmax, measures["evidence"]),
         "columns_likeness": total(best * rarity) / total(filled * rarity),
         "columns_least_likeness": extreme(np.fmin, best),
-        "columns_amount_ratio": extreme(np.fmin, np.where((x % 1 > 0) | (y % 1 > 0), ratio, np.nan)),
+        "columns_amount_ratio": extreme(
+            np.fmin, np.where((x % 1 > 0) | (y % 1 > 0), ratio, np.nan)
+        ),
         "columns_numbers_equal": total(ratio == 1) / total(ratio > 0),
     }
     for name, values in measures.items():

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from scipy.special import expit
 
 from machop_pipeline.matchers.context import Context
 from machop_pipeline.matchers.features import Features, pair_features
 from machop_pipeline.matchers.linear import Linear, WordWeights
-from machop_pipeline.matchers.prior import Prior
+from machop_pipeline.matchers.prior import DAMAGE, Prior
 from machop_pipeline.matchers.trees import Trees
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.errors import InputError
@@ -127,9 +125,9 @@ class LightMatcher:
                 raise InputError(f"{folder} was saved by a newer Machop. Upgrade machop-pipeline.")
             parts = {n: kind.from_json(stored[n]) for n, kind in _PARTS.items() if n in stored}
             return cls(Prior.load(folder / "prior"), **stored | parts)
-        except (OSError, ValueError, KeyError, TypeError, LightGBMError, SafetensorError) as error:
+        except DAMAGE as error:
             raise InputError(
-                f"{folder} is not a whole Machop model ({error}). "
+                f"{folder} is damaged or incomplete. "
                 "Give the model folder that 'machop match' wrote."
             ) from error
 

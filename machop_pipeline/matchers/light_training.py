@@ -33,13 +33,13 @@ def train_light(
     features: pa.Table,
     training_set: pa.Table,
     settings: TrainingSettings,
+    prior: Prior,
     *,
     seed: int = 0,
-    prior: Prior | None = None,
     executor: Executor = LOCAL,
 ) -> LightMatcher:
     """`features` holds the candidates. Audit labels measure the result, so they never train."""
-    matcher = LightMatcher(prior or Prior.load(), settings.context)
+    matcher = LightMatcher(prior, settings.context)
     features = matcher.prior.annotate(features, executor)
     matcher, guesses = self_train(matcher, corpus, features, seed, executor)
 
@@ -57,7 +57,9 @@ def train_light(
 
     threshold = settings.threshold
     if threshold is None:
-        threshold = best_cut_off(np.asarray(matcher.score(corpus, features, None, executor)["score"]))
+        threshold = best_cut_off(
+            np.asarray(matcher.score(corpus, features, None, executor)["score"])
+        )
     if used:
         # Pairs chosen for being doubtful say nothing about the rest.
         fair = np.asarray(training_set["origin"])[labelled] == "outside"
@@ -102,7 +104,9 @@ def _learn(
     labelled = examples.filter(~sampled)
     guesses = guesses.filter(find_pairs(guesses, labelled) < 0)
     guesses = pa.concat_tables([guesses, examples.filter(sampled & (expected < _UNLIKELY))])
-    if _lacks_near_misses(np.asarray(labelled["label"]) == 1, expected[~sampled], origins[~sampled]):
+    if _lacks_near_misses(
+        np.asarray(labelled["label"]) == 1, expected[~sampled], origins[~sampled]
+    ):
         return adapt(matcher, pa.concat_tables([labelled, guesses])), expected[~sampled]
     matcher, held_out = fit_pair_model(matcher, corpus, labelled, guesses, seed, executor)
     return fit_final(matcher, corpus, features, labelled, held_out, guesses, executor)

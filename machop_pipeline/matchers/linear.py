@@ -30,7 +30,8 @@ class Linear:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Linear:
-        return cls(**stored | {key: np.array(stored[key]) for key in ("means", "weights")})
+        means, weights = np.array(stored["means"]), np.array(stored["weights"])
+        return cls(stored["names"], means, weights, stored["bias"])
 
 
 def fit_linear(
@@ -120,7 +121,9 @@ def fit_word_weights(
     solution = np.zeros(contrasts.shape[1])
     if len(used):
         options = {"maxiter": 30}
-        solution[used] = minimize(loss, solution[used], jac=True, method="L-BFGS-B", options=options).x
+        solution[used] = minimize(
+            loss, solution[used], jac=True, method="L-BFGS-B", options=options
+        ).x
     by_word = solution.reshape(3, -1).T.round(3)
     telling = np.flatnonzero(np.abs(by_word).max(axis=1, initial=0) >= 0.01)
     hashes, first = np.unique(corpus.word_hashes[telling], return_index=True)

@@ -11,12 +11,16 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from machop_pipeline.matchers.trees import Columns, Trees, matrix
+from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.executor import LOCAL, Executor
 
+DAMAGE = (OSError, ValueError, KeyError, TypeError, LightGBMError, SafetensorError)
 SHIPPED = Path(__file__).with_name("pretrained")
 
 
@@ -29,7 +33,9 @@ class Network:
 
     def logits(self, features: Columns) -> NDArray:
         w = self.weights
-        rows = (matrix(features, self.names).clip(w["lowest"], w["highest"]) - w["mean"]) / w["scale"]
+        rows = (matrix(features, self.names).clip(w["lowest"], w["highest"]) - w["mean"]) / w[
+            "scale"
+        ]
         hidden = np.maximum(rows @ w["hidden"] + w["hidden_bias"], 0)
         return rows @ w["direct"] + hidden @ w["output"] + w["bias"]
 
@@ -72,10 +78,19 @@ class Prior:
             save_file(network.weights, folder / f"{kind}.safetensors")
 
     @classmethod
-    def load(cls, folder: Path = SHIPPED) -> Prior:
-        described = json.loads((folder / "prior.json").read_text())
-        networks = {
-            kind: Network(names, load_file(folder / f"{kind}.safetensors"))
-            for kind, names in described["networks"].items()
-        }
-        return cls(Trees.from_json(described["pair"]), networks, described["sources"])
+    def load(cls, folder: Path | None = None) -> Prior:
+        """The prior in `folder`, or the shipped one."""
+        folder = folder or SHIPPED
+        try:
+            described = json.loads((folder / "prior.json").read_text())
+            networks = {
+                kind: Network(
+                    described["networks"][kind], load_file(folder / f"{kind}.safetensors")
+                )
+                for kind in ("link", "duplicates")
+            }
+            return cls(Trees.from_json(described["pair"]), networks, described["sources"])
+        except DAMAGE as error:
+            raise InputError(
+                f"{folder}: no whole prior is there. Restore or rebuild it."
+            ) from error

@@ -23,7 +23,8 @@ from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.records import find_pairs
 
 _FOLDS = 4
-O = dict(anchor=0.03, fanchor=0.03, tanchor=0.01, pen=10.0, fpen=10.0, l2=5.0)
+_GUESS_WEIGHT = 0.02
+_PENALTY = 10.0
 
 
 def fit_pair_model(
@@ -41,12 +42,12 @@ def fit_pair_model(
     folds = np.full(len(examples), -1)
     shuffled = np.lexsort((np.random.default_rng(seed).random(len(labelled)), labels[known]))
     folds[shuffled] = np.arange(len(labelled)) % _FOLDS
-    steadied = _with_weights(examples, np.where(known, 1, O["anchor"] * weights))
+    steadied = _with_weights(examples, np.where(known, 1, _GUESS_WEIGHT * weights))
     contrasts = word_contrasts(corpus, labelled)
     word_logits, held_out = np.zeros((2, len(examples)))
 
     def fit_linear_parts(fold: int, _: int) -> tuple[LightMatcher, NDArray]:
-        fitted = adapt(matcher, steadied.filter(folds != fold), O["pen"])
+        fitted = adapt(matcher, steadied.filter(folds != fold), _PENALTY)
         start = fitted.pair_logits(corpus, examples, Executor(1))
         kept = np.flatnonzero(known & (folds != fold))
         words = fit_word_weights(corpus, contrasts[kept], labels[kept], start[kept])
@@ -65,7 +66,7 @@ def fit_pair_model(
             worded.filter(kept),
             feature_names(worded),
             np.where(known, labels, expit(start))[kept],
-            np.where(known, 1, O["tanchor"] * weights)[kept],
+            np.where(known, 1, _GUESS_WEIGHT / 2 * weights)[kept],
             start=start[kept],
             rounds=120,
             learning_rate=0.08,
@@ -73,7 +74,7 @@ def fit_pair_model(
             min_data_in_leaf=5,
             min_sum_hessian_in_leaf=0.5,
             feature_fraction=0.2,
-            lambda_l2=O["l2"],
+            lambda_l2=5,
             seed=seed,
         )
         held = folds == fold
@@ -95,7 +96,10 @@ def fit_final(
     """Calibrate, and weigh the context anew. Gives the labelled pairs' final held-out logits."""
     context = None
     if matcher.context:
-        logits, rows = matcher.pair_logits(corpus, features, executor), find_pairs(labelled, features)
+        logits, rows = (
+            matcher.pair_logits(corpus, features, executor),
+            find_pairs(labelled, features),
+        )
         logits[rows[rows >= 0]] = held_out[rows >= 0]
         context = Context(corpus, features, logits)
     logits = np.append(held_out, matcher.pair_logits(corpus, guesses, executor))
@@ -106,9 +110,9 @@ def fit_final(
         standing,
         [name for name in standing if "level_" not in name and "table_" not in name],
         np.where(known, examples["label"], expit(standing["revised"])),
-        np.where(known, 1, O["fanchor"] * np.asarray(examples["weight"])) * (logits > HOPELESS),
+        np.where(known, 1, _GUESS_WEIGHT * np.asarray(examples["weight"])) * (logits > HOPELESS),
         standing["revised"],
-        penalty=O["fpen"],
+        penalty=2 * _PENALTY,
         bias_penalty=2.0,
     )
     matcher = replace(matcher, final=final)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import lightgbm
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Columns = pa.Table | Mapping[str, NDArray]
+Columns: TypeAlias = pa.Table | Mapping[str, NDArray]
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,9 @@ class Texts(NamedTuple):
     letters: NDArray[np.uint8]
 
 
+_GROUPS: dict[str, Any] = {"Bags": Bags, "Texts": Texts}
+
+
 @dataclass(frozen=True)
 class Corpus:
     left_count: int
@@ -97,7 +100,7 @@ class Corpus:
         stored: dict[str, Any] = json.loads((folder / "corpus.json").read_text())
         stored |= load_file(folder / "corpus.safetensors")
         for field in fields(cls):
-            if kind := {"Bags": Bags, "Texts": Texts}.get(str(field.type)):
+            if kind := _GROUPS.get(str(field.type)):
                 stored[field.name] = kind(*(stored.pop(f"{field.name}.{p}") for p in kind._fields))
         return cls(**stored)
 

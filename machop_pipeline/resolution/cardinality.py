@@ -36,6 +36,8 @@ def within_cardinality(
         if not len(waiting):
             return kept
         # A pair that is first in line for each of its limited records can lose to no other.
-        firsts = np.concatenate([np.unique(ends[waiting], return_index=True)[1] for ends in limited])
+        firsts = np.concatenate(
+            [np.unique(ends[waiting], return_index=True)[1] for ends in limited]
+        )
         kept[waiting[np.bincount(firsts, minlength=len(waiting)) == len(limited)]] = True
     return np.ones(len(scores), bool)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from machop_pipeline.resolution.cardinality import infer_cardinality, within_cardinality
 from machop_pipeline.matchers.clustering import CANNOT, MUST, cluster
+from machop_pipeline.resolution.cardinality import infer_cardinality, within_cardinality
 from machop_pipeline.runtime.records import Sides, find_pairs, pair_rows, pair_table
 
 

@@ -186,6 +186,7 @@ class NegativeSettings(Section):
 
 
 class TrainingSettings(Section):
+    prior: Path | None = None
     context: bool = True
     threshold: Share | None = None
     min_f1: Share = 0.5
