@@ -60,7 +60,10 @@ class Tables:
             columns = {"id": collection.ids, "attributes": collection.attributes.to_struct_array()}
             if collection.nested is not None:
                 columns["nested"] = collection.nested
-            about = {"name": collection.name, "ids_are_row_numbers": collection.ids_are_row_numbers}
+            about = {
+                key: getattr(collection, key)
+                for key in ("name", "ids_are_row_numbers", "unreadable")
+            }
             self.write(**{side: pa.table(columns, metadata={"machop": json.dumps(about)})})
 
     def read_sides(self) -> Sides:

@@ -26,6 +26,7 @@ class Collection:
     attributes: pa.Table
     nested: pa.Array | None = None
     ids_are_row_numbers: bool = False
+    unreadable: tuple[tuple[str, str], ...] = ()  # a folder's files that gave no record: id, why
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -22,6 +22,7 @@ from pydantic import (
 
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import read_text
+from machop_pipeline.runtime.presets import with_preset
 
 FORMAT_VERSION = 1
 
@@ -106,8 +107,22 @@ class NearDuplicateSettings(DroppingSettings):
     min_similarity: Annotated[float, Field(ge=0.5, le=1)] = 0.9
 
 
+class ResumeSettings(Section):
+    """Parses resumes and removes whose they are. `keep` names further columns that may count."""
+
+    enabled: bool = True
+    side: Annotated[Literal["auto", "left", "right", "both"], AnyCase] = "auto"
+    keep: tuple[str, ...] = ()
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool | str) else value
+
+
 class ProcessorSettings(Section):
     functions: tuple[FunctionName, ...] = ()
+    postings: bool = False
+    resumes: ResumeSettings = Field(default_factory=lambda: ResumeSettings(enabled=False))
     clean: bool = True
     spam: SpamSettings = Field(default_factory=lambda: SpamSettings(enabled=False))
     near_duplicates: NearDuplicateSettings = Field(
@@ -185,6 +200,53 @@ class NegativeSettings(Section):
     attribute: Attribute | None = None
 
 
+Phrases = tuple[Annotated[str, Field(pattern=r"\w")], ...]
+
+
+class TopicSettings(Section):
+    """A list stands for the keywords."""
+
+    keywords: Phrases = ()
+    headings: Phrases = ()
+    examples: Phrases = ()
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"keywords": value} if isinstance(value, list | tuple) else value
+
+
+class InjectionSettings(Section):
+    """Sorts the sentences of long text into topics. A word stands for the classifier."""
+
+    classifier: Annotated[Literal["none", "rules", "learned"], AnyCase] = "none"
+    attributes: tuple[str, ...] = ()
+    topics: dict[str, TopicSettings] = {}
+    job_topics: bool = True
+    headings: bool = True
+    backbone: str = "sentence-transformers/all-MiniLM-L6-v2"
+    layers: Count | None = None
+    epochs: Count = 2
+    sentences_a_topic: Count = 200
+    min_f1: Share = 0.5
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"classifier": value} if isinstance(value, str) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _topics_turn_it_on(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "topics" in map(_lower, value):
+            return value if "classifier" in map(_lower, value) else value | {"classifier": "rules"}
+        return value
+
+    @model_validator(mode="after")
+    def _has_topics(self) -> Self:
+        if not self.job_topics and not {name.lower() for name in self.topics} - {"none"}:
+            raise ValueError("without job_topics there is no topic. Name some under topics")
+        return self
+
+
 class TrainingSettings(Section):
     prior: Path | None = None
     context: bool = True
@@ -200,7 +262,9 @@ class TaskSettings(Section):
     id: str | None = None
     relation: Annotated[Literal["same"], AnyCase] = "same"
     matcher: Annotated[Literal["auto", "light"], AnyCase] = "auto"
+    preset: Annotated[Literal["job-job", "job-resume"] | None, AnyCase] = None
     labels: Path | None = None
+    injection: InjectionSettings = Field(default_factory=InjectionSettings)
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     processors: ProcessorSettings = Field(default_factory=ProcessorSettings)
     blocking: BlockingSettings = Field(default_factory=BlockingSettings)
@@ -209,6 +273,10 @@ class TaskSettings(Section):
     cardinality: Annotated[
         Literal["auto", "one-to-one", "one-to-many", "many-to-one", "many-to-many"], AnyCase
     ] = "auto"
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return with_preset(value) if isinstance(value, dict) else value
 
 
 class ProjectSettings(Section):
