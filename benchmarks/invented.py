@@ -12,8 +12,8 @@ import pandas as pd
 
 from benchmarks.datasets import Tables
 
-_ONSETS = ["b", "br", "c", "ch", "cl", "d", "dr", "f", "g", "gr", "h", "j", "k", "l", "m", "n", "p", "r", "s", "sh", "st", "t", "th", "v", "w", "y", "z"]
-_RIMES = ["a", "e", "i", "o", "u", "an", "en", "in", "on", "ar", "er", "or", "al", "el", "il", "ey", "ia", "ow", "us", "am", "et", "is", "ock", "ell", "ard"]
+_ONSETS = ("b br c ch cl d dr f g gr h j k l m n p r s sh st t th v w y z ").split()
+_RIMES = ("a e i o u an en in on ar er or al el il ey ia ow us am et is ock ell ard ").split()
 _SHORT = {
     "Street": "St", "Road": "Rd", "Avenue": "Ave", "Lane": "Ln", "Drive": "Dr", "Court": "Ct",
     "Limited": "Ltd", "Incorporated": "Inc", "Company": "Co", "Corporation": "Corp", "and": "&",
@@ -21,7 +21,10 @@ _SHORT = {
 }  # fmt: skip
 _WAYS = ["Street", "Road", "Avenue", "Lane", "Drive", "Court"]
 _FORMS = ["Limited", "Incorporated", "Company", "Corporation", "LLC", "Group", "", ""]
-_TRADES = ["Bakery", "Dental", "Motors", "Plumbing", "Logistics", "Books", "Hotel", "Pharmacy", "Roofing", "Studio", "Grill", "Market", "Services", "International", "Brothers", "Holdings", "Partners", "Academy", "Clinic", "Foods", "Print", "Insurance"]
+_TRADES = (
+    "Bakery Dental Motors Plumbing Logistics Books Hotel Pharmacy Roofing Studio Grill Market "
+    "Services International Brothers Holdings Partners Academy Clinic Foods Print Insurance "
+).split()
 
 
 class _Inventor:

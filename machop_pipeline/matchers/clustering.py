@@ -24,14 +24,14 @@ def cluster(
     return _merge(
         (a[best_first], b[best_first], scores[best_first]),
         (offsets, partners[by_record], np.tile(scores, 2)[by_record]),
-        float(threshold) * _LINK_SHARE,
+        np.float32(threshold),
         0.0 if linking else _UNSEEN_WEIGHT,
     )
 
 
 @njit(cache=True, nogil=True)
 def _merge(
-    edges: tuple, graph: tuple, least_link: float, unseen_weight: float
+    edges: tuple, graph: tuple, threshold: np.float32, unseen_weight: float
 ) -> NDArray[np.int32]:
     offsets, partners, scores = graph
     count = len(offsets) - 1
@@ -44,18 +44,20 @@ def _merge(
             continue
         if sizes[small] > sizes[large]:
             small, large = large, small
-        total, seen, forbidden, member = 0.0, 0, False, small
+        total, seen, accepted, forbidden, member = 0.0, 0, 0, False, small
         for _ in range(sizes[small]):
             for place in range(offsets[member], offsets[member + 1]):
                 if clusters[partners[place]] == large:
                     forbidden |= scores[place] == CANNOT
                     total += min(scores[place], 1.0)
                     seen += 1
+                    accepted += scores[place] >= threshold
             member = next_member[member]
         # Pairs that blocking left out count against a merge, but for less: k cuts large
         # clusters, so no more are expected than a few for each record of the smaller one.
         unseen = max(sizes[small] * min(sizes[large], 4) - seen, 0)
-        holds = total >= least_link * (seen + unseen_weight * unseen)
+        holds = total >= _LINK_SHARE * threshold * (seen + unseen_weight * unseen)
+        holds &= accepted > 1 or sizes[small] == 1
         if edges[2][edge] == MUST or (holds and not forbidden):
             for _ in range(sizes[small]):
                 clusters[member] = large

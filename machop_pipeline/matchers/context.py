@@ -178,7 +178,7 @@ def _descending(scores: NDArray[np.float32]) -> NDArray[np.int64]:
 
 @njit(cache=True, nogil=True)
 def _neighbours(graph: tuple, a: NDArray, b: NDArray) -> NDArray[np.float32]:
-    """Columns: partners shared, partners disputed, each record's own, and the best two-step path."""
+    """Columns: partners shared, partners disputed, each record's own, the best two-step path."""
     offsets, partners, chances = graph
     out = np.zeros((len(a), 5), np.float32)
     of_a = np.full(len(offsets), -1, np.float32)

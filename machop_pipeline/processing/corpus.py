@@ -219,7 +219,7 @@ def _distinct_values(collections: list[Collection]) -> tuple[pa.Array, list[list
         columns.append([column for column in every if column.values.max(initial=-1) >= 0])
         if not columns[-1]:
             raise InputError(
-                f"{collection.name} holds no text to compare. Give it a filled column besides the id."
+                f"{collection.name} holds no text to compare. Fill a column besides the id."
             )
     return distinct.dictionary, columns
 
