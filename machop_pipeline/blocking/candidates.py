@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from machop_pipeline.blocking.affinity import RelatedCorpus
 from machop_pipeline.blocking.blockers import Listed, build_leaves, combine
 from machop_pipeline.blocking.rules import Keys, TermRule, distinct, to_rows
 from machop_pipeline.blocking.top_k import top_k_pairs
@@ -26,7 +27,10 @@ def block(
     when no rule is top_k, so that the audit can tell what top_k would add.
     """
     rules, max_pairs = settings.blocking.rules, settings.blocking.max_pairs
-    near = top_k_pairs(corpus, settings.blocking.k, executor)
+    if isinstance(corpus, RelatedCorpus):
+        near = corpus.best_partners(settings.blocking.k, settings.related.all_pairs, executor)
+    else:
+        near = top_k_pairs(corpus, settings.blocking.k, executor)
     near_keys = pair_keys(near)
     top_k = distinct(near_keys[near["in_cut"].to_numpy()])
     leaves = build_leaves(rules, sides, top_k, root, max_pairs)

@@ -27,7 +27,7 @@ _NEARLY_BEST = 0.9
 
 def top_k_pairs(corpus: Corpus, k: int, executor: Executor = LOCAL) -> pa.Table:
     """Neighbours of each record of the smaller side. `in_cut` marks the candidates."""
-    vectors = _vectors(corpus)
+    vectors = term_vectors(corpus)
     left, right = vectors[: corpus.left_count], vectors[corpus.right_start :]
     swapped = left.shape[0] > right.shape[0]
     queries, targets = (right, left) if swapped else (left, right)
@@ -72,7 +72,7 @@ def _widened(
     return (cosine >= _NEARLY_BEST * best_of_target[target]) & (cosine >= _ALIKE * best_of_query)
 
 
-def _vectors(corpus: Corpus) -> sparse.csr_array:
+def term_vectors(corpus: Corpus) -> sparse.csr_array:
     views = [(corpus.core_grams, 1.0), (corpus.title_grams, 0.6), (corpus.words, 0.7)]
     return _unit(sparse.hstack([_unit(_weighted(bags)) * w for bags, w in views], format="csr"))
 

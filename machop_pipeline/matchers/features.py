@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from machop_pipeline.blocking.affinity import RelatedCorpus
 from machop_pipeline.matchers import kernels
 from machop_pipeline.processing.corpus import Bags, Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
@@ -27,7 +28,11 @@ def pair_features(corpus: Corpus, pairs: pa.Table, executor: Executor = LOCAL) -
         columns = {name: np.asarray(values, np.float32) for name, values in features.items()}
         return pa.table({end: pairs[end][start:stop] for end in ("left", "right")} | columns)
 
-    return pa.concat_tables(executor.map_shards(shard, len(a), size=8192, title="Features"))
+    table = pa.concat_tables(executor.map_shards(shard, len(a), size=8192, title="Features"))
+    if isinstance(corpus, RelatedCorpus):
+        for name, values in corpus.further_features(pairs, executor).items():
+            table = table.append_column(name, pa.array(values, pa.float32()))
+    return table
 
 
 def _features(corpus: Corpus, a: NDArray, b: NDArray) -> Features:

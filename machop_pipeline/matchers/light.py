@@ -16,6 +16,7 @@ from machop_pipeline.matchers.context import Context
 from machop_pipeline.matchers.features import Features, pair_features
 from machop_pipeline.matchers.linear import Linear, WordWeights
 from machop_pipeline.matchers.prior import DAMAGE, Prior
+from machop_pipeline.matchers.related import Feedback, RelatedStart
 from machop_pipeline.matchers.trees import Trees
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.errors import InputError
@@ -26,6 +27,7 @@ FORMAT_VERSION = 1
 HOPELESS = -7.0  # no context lifts a pair from below this logit, so none is worked out
 _CONTEXT_SHARE = 0.65  # the rest stays with the pair's own score, which errs differently
 _PARTS: dict[str, Any] = {"adapted": Linear, "words": WordWeights, "trees": Trees, "final": Linear}
+_PARTS["feedback"] = Feedback
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class LightMatcher:
     final: Linear | None = None
     threshold: float = 0.5
     summary: dict[str, Any] = field(default_factory=dict)
+    feedback: Feedback | None = None  # from labels of the relation `related`, in place of `words`
 
     def score(
         self,
@@ -72,6 +75,9 @@ class LightMatcher:
             if self.trees and self.words:
                 words = self.words.logits(corpus, rows)
                 logits += words + self.trees.logits(with_words(rows, words))
+            if self.feedback:
+                logits += self.feedback.logits(corpus, rows)
+                logits += self.trees.logits(rows) if self.trees else 0
             return logits
 
         return np.concatenate(executor.map_shards(shard, len(features), size=8192, title="Scoring"))
@@ -110,6 +116,7 @@ class LightMatcher:
         self.prior.save(folder / "prior")
         stored = {
             "format": FORMAT_VERSION,
+            "related": isinstance(self.prior, RelatedStart),
             "context": self.context,
             "threshold": self.threshold,
             "summary": self.summary,
@@ -124,7 +131,8 @@ class LightMatcher:
             if stored.pop("format") > FORMAT_VERSION:
                 raise InputError(f"{folder} was saved by a newer Machop. Upgrade machop-pipeline.")
             parts = {n: kind.from_json(stored[n]) for n, kind in _PARTS.items() if n in stored}
-            return cls(Prior.load(folder / "prior"), **stored | parts)
+            prior = RelatedStart() if stored.pop("related", None) else Prior.load(folder / "prior")
+            return cls(prior, **stored | parts)
         except DAMAGE as error:
             raise InputError(
                 f"{folder} is damaged or incomplete. "

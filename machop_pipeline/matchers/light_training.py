@@ -14,6 +14,8 @@ from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.matchers.quality import best_cut_off, f1_score
+from machop_pipeline.matchers.related import RelatedStart
+from machop_pipeline.matchers.related_training import fit_related
 from machop_pipeline.matchers.self_training import adapt, as_examples, self_train
 from machop_pipeline.matchers.supervised import fit_final, fit_pair_model
 from machop_pipeline.processing.corpus import Corpus
@@ -41,7 +43,10 @@ def train_light(
     """`features` holds the candidates. Audit labels measure the result, so they never train."""
     matcher = LightMatcher(prior, settings.context)
     features = matcher.prior.annotate(features, executor)
-    matcher, guesses = self_train(matcher, corpus, features, seed, executor)
+    if related := isinstance(prior, RelatedStart):
+        matcher = replace(matcher, context=False)
+    else:
+        matcher, guesses = self_train(matcher, corpus, features, seed, executor)
 
     training_set = training_set.filter(np.asarray(training_set["origin"]) != "audit")
     training_set = training_set.sort_by([("left", "ascending"), ("right", "ascending")])
@@ -49,7 +54,10 @@ def train_light(
     count, matches = int(labelled.sum()), int(np.sum(np.asarray(training_set["label"])))
     used = min(matches, count - matches) >= MIN_PER_CLASS
     note = validation_f1 = None
-    if used:
+    if used and related:
+        given = training_set.filter(labelled)
+        matcher, held_out = fit_related(matcher, corpus, features, given, seed, executor)
+    elif used:
         matcher, held_out = _learn(matcher, corpus, features, training_set, guesses, seed, executor)
     elif count:
         note = _too_few(count, matches)

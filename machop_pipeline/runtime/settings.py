@@ -16,6 +16,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -25,6 +26,7 @@ from machop_pipeline.runtime.files import read_text
 from machop_pipeline.runtime.presets import with_preset
 
 FORMAT_VERSION = 1
+RELATED_K = 200
 
 
 def _lower(value: Any) -> Any:
@@ -254,20 +256,28 @@ class TrainingSettings(Section):
     min_f1: Share = 0.5
 
 
+class RelatedSettings(Section):
+    encoder: str = "auto"
+    passages: Count = 4
+    all_pairs: Annotated[int, Field(ge=0)] = 500_000
+    max_encoded: Count = 50_000
+
+
 class TaskSettings(Section):
     """Paths are kept as typed: relative ones start at the folder of machop.yaml."""
 
     left: Path | None = None
     right: Path | None = None
     id: str | None = None
-    relation: Annotated[Literal["same"], AnyCase] = "same"
+    relation: Annotated[Literal["same", "related"], AnyCase] = "same"
     matcher: Annotated[Literal["auto", "light"], AnyCase] = "auto"
     preset: Annotated[Literal["job-job", "job-resume"] | None, AnyCase] = None
     labels: Path | None = None
     injection: InjectionSettings = Field(default_factory=InjectionSettings)
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     processors: ProcessorSettings = Field(default_factory=ProcessorSettings)
-    blocking: BlockingSettings = Field(default_factory=BlockingSettings)
+    blocking: BlockingSettings = Field(default_factory=BlockingSettings, validate_default=True)
+    related: RelatedSettings = Field(default_factory=RelatedSettings)
     negatives: NegativeSettings = Field(default_factory=NegativeSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     cardinality: Annotated[
@@ -277,6 +287,13 @@ class TaskSettings(Section):
     @classmethod
     def _expand(cls, value: Any) -> Any:
         return with_preset(value) if isinstance(value, dict) else value
+
+    @field_validator("blocking")
+    @classmethod
+    def _deeper_for_rankings(cls, given: BlockingSettings, rest: ValidationInfo) -> Any:
+        if rest.data.get("relation") == "related" and "k" not in given.model_fields_set:
+            return given.model_copy(update={"k": RELATED_K})
+        return given
 
 
 class ProjectSettings(Section):

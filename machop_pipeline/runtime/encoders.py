@@ -1,0 +1,130 @@
+"""Sentence encoders, and a cache that spares encoding any passage twice."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from machop_pipeline.runtime.errors import InputError
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_TOKENS = 128
+_BATCH = 32
+_ENGLISH_SHARE = 0.7
+_SAMPLED_TEXTS = 500
+
+
+def user_cache() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("MACHOP_CACHE") or Path(home, "machop"))
+
+
+def choose_encoder(collections: Sequence[Sequence[str]]) -> str:
+    """The English encoder if its vocabulary holds most words of every collection."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    with _fetching(ENGLISH):
+        file = try_to_load_from_cache(ENGLISH, "tokenizer.json")
+        file = file if isinstance(file, str) else hf_hub_download(ENGLISH, "tokenizer.json")
+    vocabulary = json.loads(Path(file).read_bytes())["model"]["vocab"]
+    for texts in collections:
+        sample = " ".join(text[:2000] for text in texts[:: len(texts) // _SAMPLED_TEXTS + 1])
+        # Short words are in that vocabulary whatever their language.
+        words = re.findall(r"[^\W\d_]{4,}|[^\W\x00-\u024f]+", sample.lower())
+        if sum(word in vocabulary for word in words) < _ENGLISH_SHARE * len(words):
+            return MULTILINGUAL
+    return ENGLISH
+
+
+@dataclass(frozen=True)
+class SentenceEncoder:
+    """Mean pooling over any Hugging Face encoder, given by name or folder."""
+
+    model: str
+    cache: Path
+    device: str = "cpu"
+
+    def encode(self, passages: Sequence[str]) -> NDArray[np.float32]:
+        """One unit vector a passage. torch is loaded only if the cache lacks some."""
+        identity = self._identity()
+        keys = {p: hashlib.sha256(f"{identity}\0{p}".encode()).digest() for p in set(passages)}
+        with closing(self._open_cache()) as cache:
+            query = "SELECT vector FROM vectors WHERE key = ?"
+            found = {p: row[0] for p, key in keys.items() for row in cache.execute(query, [key])}
+            missing = sorted(keys.keys() - found.keys(), key=lambda p: (-len(p), p))
+            for batch in self._computed(missing) if missing else ():
+                found |= batch
+                with cache:  # batch by batch, so that an interrupted run resumes
+                    rows = [(keys[passage], vector) for passage, vector in batch.items()]
+                    cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+        vectors = np.frombuffer(b"".join(found[passage] for passage in passages), np.float16)
+        return vectors.reshape(len(passages), -1).astype(np.float32)
+
+    def _identity(self) -> str:
+        files = sorted(Path(self.model).glob("*"))  # a folder's weights may be replaced
+        return repr([self.model, MAX_TOKENS, [(f.name, f.stat().st_mtime_ns) for f in files]])
+
+    def _open_cache(self) -> sqlite3.Connection:
+        file = self.cache / "vectors.sqlite"
+        try:
+            self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            cache = sqlite3.connect(file, timeout=60)
+            cache.execute("PRAGMA synchronous = OFF")
+            cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(
+                f"{file}: cannot be used as a cache ({error}). Delete it, "
+                "or set MACHOP_CACHE to a folder that you can write to."
+            ) from error
+        return cache
+
+    def _computed(self, passages: list[str]) -> Iterator[dict[str, bytes]]:
+        import torch
+
+        tokenizer, network = self._load()
+        with tqdm(total=len(passages), desc="Encoding", delay=1, leave=False, disable=None) as bar:
+            for start in range(0, len(passages), _BATCH):
+                batch = passages[start : start + _BATCH]
+                inputs = tokenizer(
+                    batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
+                ).to(self.device)
+                with torch.inference_mode():
+                    states = network(**inputs).last_hidden_state
+                    sums = (states * inputs["attention_mask"][..., None]).sum(dim=1)
+                    vectors = torch.nn.functional.normalize(sums).cpu().half().numpy()
+                yield {passage: row.tobytes() for passage, row in zip(batch, vectors, strict=True)}
+                bar.update(len(batch))
+
+    def _load(self) -> tuple[Any, Any]:
+        from transformers import AutoModel, AutoTokenizer
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        with _fetching(self.model):
+            tokenizer = AutoTokenizer.from_pretrained(self.model, split_special_tokens=True)
+            network = AutoModel.from_pretrained(self.model, use_safetensors=True)
+        return tokenizer, network.float().to(self.device).eval()
+
+
+@contextmanager
+def _fetching(model: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The sentence encoder {model} is not on this machine and could not be downloaded. "
+            "Check its name and the connection, or set related.encoder to a folder that holds one."
+        ) from error
