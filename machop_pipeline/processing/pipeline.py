@@ -1,4 +1,4 @@
-"""Runs a task's processors: the user's functions, cleaning, spam, then near duplicates."""
+"""Runs a task's processors: the user's functions, parsing, cleaning, spam, near duplicates."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from machop_pipeline.processing.cleaning import clean
 from machop_pipeline.processing.near_duplicates import find_originals
+from machop_pipeline.processing.postings import with_titles
+from machop_pipeline.processing.resumes import parse_resumes, resume_sides
 from machop_pipeline.processing.spam import spam_reasons
 from machop_pipeline.reading.cells import flatten, to_json
 from machop_pipeline.reading.collections import attribute_values, find_column
@@ -34,9 +36,14 @@ def process(sides: Sides, settings: TaskSettings, root: Path) -> Processed:
     processors = settings.processors
     named = {"left": sides.left} | ({} if sides.right is None else {"right": sides.right})
     runs = [_Run(side, records) for side, records in named.items()]
+    resumes = resume_sides(sides, processors.resumes)
     for run in runs:
         for name in processors.functions:
             run.apply_function(name, root)
+        if run.side in resumes:
+            run.records = parse_resumes(run.records, processors.resumes)
+        elif processors.postings:
+            run.records = with_titles(run.records)
         run.records = _in_canonical_order(clean(run.records) if processors.clean else run.records)
     _check_attributes([run.records for run in runs], processors)
     for run in runs:
@@ -56,7 +63,11 @@ class _Run:
 
     def __init__(self, side: str, records: Collection) -> None:
         self.side, self.records = side, records
-        self.dropped: list[pa.Table] = []
+        unreadable = [
+            {"side": side, "id": id, "reason": f"unreadable: {why}", "record": "{}"}
+            for id, why in records.unreadable
+        ]
+        self.dropped = [pa.Table.from_pylist(unreadable, DROPPED)]
 
     def apply_function(self, name: str, root: Path) -> None:
         function, results = load_function(name, root), []

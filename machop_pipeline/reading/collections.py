@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.reading.cells import Sheet, to_json
+from machop_pipeline.reading.folders import holds_documents, read_documents
 from machop_pipeline.reading.sources import Source, read_sheet
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection
@@ -17,7 +20,12 @@ from machop_pipeline.runtime.records import Collection
 def read_collection(
     source: Source, *, id_column: str | None = None, name: str | None = None
 ) -> Collection:
-    """The id is the column that `id_column` names, else `id`, else the row number from 0."""
+    """The id is the column that `id_column` names, else `id`, else the row number from 0.
+
+    In a folder of documents, it is the file's path inside the folder.
+    """
+    if isinstance(source, str | os.PathLike) and holds_documents(Path(source)):
+        return read_documents(Path(source), name or str(source))
     sheet = read_sheet(source, name)
     key = find_column(sheet.columns, id_column or "id")
     if key is not None:

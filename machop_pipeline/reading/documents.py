@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from machop_pipeline.reading.cells import Sheet, flatten
 from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.records import Record
 
 # Numbers stay as typed, so that 1.10 and long ids survive.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
@@ -34,6 +35,18 @@ def read_json(name: str, text: str) -> Sheet:
         return read_json_lines(name, text)
     values = _records_in(name, _parse(name, text, 1))
     return sheet_from_values(name, values, range(1, len(values) + 1), "record")
+
+
+def read_json_record(name: str, text: str) -> Record:
+    """A file that holds one record, such as a JSON Resume."""
+    record = _parse(name, text, 1)
+    if not isinstance(record, dict):
+        raise InputError(f'{name}: holds no single record. Write it as {{"name": "value"}}.')
+    record = {key: value for key, value in record.items() if key.strip().casefold() != "id"}
+    columns = sheet_from_values(name, [record], [1], "record").columns
+    if all(column.null_count for column in columns.columns):
+        raise InputError(f"{name}: holds no text. Fill it in or remove it.")
+    return record
 
 
 def sheet_from_values(name: str, values: Sequence[Any], numbers: Sequence[int], unit: str) -> Sheet:
@@ -67,6 +80,8 @@ def _records_in(name: str, value: Any) -> list[Any]:
     """The list itself, or the one list of records in a wrapper such as {"data": [...]}."""
     if isinstance(value, list):
         return value
+    if isinstance(value, dict) and "basics" in value:  # one JSON Resume
+        return [value]
     members = value.values() if isinstance(value, dict) else []
     lists = [m for m in members if isinstance(m, list) and any(isinstance(x, dict) for x in m)]
     if len(lists) != 1:

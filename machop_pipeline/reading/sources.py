@@ -14,7 +14,7 @@ from machop_pipeline.reading.cells import Sheet, column_text
 from machop_pipeline.reading.delimited import read_delimited
 from machop_pipeline.reading.workbooks import read_workbook
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.files import read_bytes, read_text
+from machop_pipeline.runtime.files import plain_suffix, read_bytes, read_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +27,7 @@ def read_sheet(source: Source, name: str | None = None) -> Sheet:
         return _read_frame(name or "the DataFrame", source)
     path = Path(source)
     name = name or str(path)
-    match Path(path.name.lower().removesuffix(".gz")).suffix:
+    match plain_suffix(path):
         case ".csv":
             return read_delimited(name, read_text(path), ",")
         case ".tsv" | ".tab":
@@ -44,7 +44,7 @@ def read_sheet(source: Source, name: str | None = None) -> Sheet:
             return _read_txt(name, read_text(path))
     raise InputError(
         f"{name}: the format is unknown. Give a .csv, .tsv, .xlsx, .parquet, .json, .jsonl or "
-        ".txt file, which may be gzipped."
+        ".txt file, which may be gzipped, or a folder of documents."
     )
 
 

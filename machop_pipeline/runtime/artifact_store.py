@@ -9,6 +9,7 @@ from __future__ import annotations
 import glob
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from machop_pipeline.runtime.files import files_in
 from machop_pipeline.runtime.records import Collection, Sides
 
 MANIFEST = "manifest.json"
@@ -33,6 +35,9 @@ def digest_of(value: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
+    if path.is_dir():
+        files = [file for file in files_in(path) if os.access(file, os.R_OK)]
+        return digest_of([(str(file.relative_to(path)), file_digest(file)) for file in files])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

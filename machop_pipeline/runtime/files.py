@@ -33,3 +33,18 @@ def read_text(path: Path) -> str:
     if reading is None or "\0" in str(reading):
         raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(reading)
+
+
+def plain_suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files at any depth, less what systems and editors leave among them."""
+    litter = (".", "~$", "__macosx", "thumbs.db", "desktop.ini")
+    return [
+        file
+        for file in sorted(folder.rglob("*"))
+        if (file.is_file() or not file.exists())  # a broken link is reported, not passed over
+        and not any(part.lower().startswith(litter) for part in file.relative_to(folder).parts)
+    ]

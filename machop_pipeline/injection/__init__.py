@@ -1,0 +1,1 @@
+"""Knowledge injection: long text becomes one attribute for each topic."""

@@ -1,0 +1,109 @@
+"""Replaces each record's long text with one attribute a topic, and drops what has none."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from machop_pipeline.injection.sentences import Sentence, long_attributes, split_sentences
+from machop_pipeline.injection.topics import NONE, Classifier, Rules
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.records import Collection, Sides
+from machop_pipeline.runtime.settings import InjectionSettings
+
+UNSORTED = "text"
+
+
+@dataclass(frozen=True)
+class Injected:
+    sides: Sides
+    share_dropped: float  # of the long text's characters, those that have no topic
+    sentences: dict[str, int]
+
+
+def inject(
+    sides: Sides,
+    settings: InjectionSettings,
+    model: Classifier | None = None,
+    rows: Sequence[ArrayLike | None] | None = None,
+) -> Injected:
+    """`rows` limits the work on each side. Other records keep their long text under `text`."""
+    if settings.classifier == "none":
+        return Injected(sides, 0.0, {})
+    if settings.classifier == "learned" and model is None:
+        raise InputError("injection: the learned topic classifier is missing. Train it first.")
+    sorter = _Sorter(settings, model)
+    collections = [
+        sorter.structured(records, names, chosen) if names else records
+        for records, names, chosen in zip(
+            (sides.left, sides.partner), long_attributes(sides, settings), rows or (None, None),
+            strict=False,
+        )
+    ]  # fmt: skip
+    dropped = sorter.letters[NONE] / max(sorter.letters.total(), 1)
+    return Injected(Sides(*collections), dropped, dict(sorter.sentences))
+
+
+class _Sorter:
+    def __init__(self, settings: InjectionSettings, model: Classifier | None) -> None:
+        self.rules = Rules(settings)
+        self.classifier = model or self.rules
+        self.trusts_headings = settings.headings
+        self.sentences: Counter[str] = Counter()
+        self.letters: Counter[str] = Counter()
+
+    def structured(
+        self, records: Collection, names: list[str], rows: ArrayLike | None
+    ) -> Collection:
+        texts = records.attributes.select(names).to_pylist()
+        chosen = range(len(records)) if rows is None else np.unique(np.asarray(rows)).tolist()
+        split = {
+            row: [
+                sentence
+                for name, text in texts[row].items()
+                for sentence in split_sentences(text or "", name, self.rules)
+            ]
+            for row in chosen
+        }
+        topic_of = self._topics({sentence for found in split.values() for sentence in found})
+        structures = [
+            self._grouped(split.get(row, []), topic_of)
+            or {UNSORTED: "\n".join(filter(None, texts[row].values()))}
+            for row in range(len(records))
+        ]
+        table = records.attributes.drop_columns(names)
+        columns = {name: table[name] for name in table.column_names}
+        for topic in (*self.rules.topics, UNSORTED):
+            values = [structure.get(topic) or None for structure in structures]
+            if same := next((name for name in columns if name.casefold() == topic), None):
+                both = zip(columns.pop(same).to_pylist(), values, strict=True)
+                values = ["\n".join(filter(None, pair)) or None for pair in both]
+            if topic != UNSORTED or any(values):
+                columns[topic] = pa.array(values, pa.string())
+        return replace(records, attributes=pa.table(columns), nested=None)
+
+    def _topics(self, sentences: set[Sentence]) -> dict[Sentence, str]:
+        known = {
+            sentence: NONE if self.rules.is_marked_none(sentence.text) else sentence.heading_topic
+            for sentence in sentences
+            if self.trusts_headings and sentence.heading_topic not in (None, NONE)
+        }
+        # Sorted, so that a model's batches do not depend on the order of the records.
+        texts = sorted({sentence.text for sentence in sentences if sentence not in known})
+        predicted = dict(zip(texts, self.classifier.predict(texts) if texts else [], strict=True))
+        return {s: known.get(s) or predicted[s.text] for s in sentences}
+
+    def _grouped(self, sentences: list[Sentence], topic_of: dict[Sentence, str]) -> dict[str, str]:
+        groups: dict[str, dict[str, None]] = {}
+        for sentence in sentences:
+            topic = topic_of[sentence]
+            self.sentences[topic] += 1
+            self.letters[topic] += len(sentence.text)
+            groups.setdefault(topic, {})[sentence.text] = None
+        groups.pop(NONE, None)
+        return {topic: "\n".join(texts) for topic, texts in groups.items()}

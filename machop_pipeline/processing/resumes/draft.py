@@ -1,0 +1,181 @@
+"""Sorts one resume's text and fields into sections, apart from what identifies the person."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from machop_pipeline.processing.lines import Line, fold, split_lines, unwrapped
+from machop_pipeline.processing.resumes.entries import FIELDS, entries
+from machop_pipeline.processing.resumes.identity import (
+    CONTACT,
+    SEPARATOR,
+    Identity,
+    name_in,
+    names_shown_by,
+)
+from machop_pipeline.processing.resumes.vocabulary import (
+    CONTACT_KEY,
+    NAME_KEY,
+    OCCUPATION,
+    section_named,
+)
+from machop_pipeline.runtime.records import Record
+
+SECTIONS = ("title", "summary", "education", "experience", "skills", "other")
+_TOP_LINES = 12
+_PROSE_WORDS = 8
+_PAGE_NUMBER = re.compile(r"(?i)\W*(?:page )?\d{1,2}(?: ?(?:/|of) ?\d{1,2})?\W*")
+_ENTRY_KEYS = (
+    re.compile(r"(job )?title|position|role|degree|study type|area|major|field( of study)?"),
+    re.compile(r"(company|school)( name)?|name|employer|organi[sz]ation|institution|university"),
+    re.compile(r"(start|end)( date| year)?|dates?|from|to|years?|duration|period"),
+)
+
+
+class Draft:
+    def __init__(self, id: str) -> None:
+        self._id = id
+        self._names: list[str] = []
+        self._details: list[str] = []
+        self._texts: list[str] = []
+        self._lines: dict[str, list[Line]] = defaultdict(list)
+        self._entries: dict[str, list[Record]] = defaultdict(list)
+
+    def add_personal(self, key: str, value: Any) -> None:
+        """A field that is left out, and whose value may recur elsewhere."""
+        texts = list(_texts_in(value, everything=True))
+        (self._names if NAME_KEY.fullmatch(key) else self._details).extend(texts)
+
+    def add_field(self, section: str, value: Any) -> None:
+        for item in value if isinstance(value, list) else [value]:
+            if section in FIELDS and isinstance(item, dict):
+                self._entries[section].append(_entry(section, item))
+            else:
+                text = "\n".join(_texts_in(item))
+                self._texts.append(text)
+                self._lines[section] += split_lines(text)
+
+    def add_document(self, text: str) -> None:
+        lines = split_lines(text)
+        self._texts.append("\n".join(line.text for line in lines))
+        top = _top_of(lines)
+        section, is_under_heading = "personal", False
+        for number, line in enumerate(lines):
+            if number == top and section == "personal" and not is_under_heading:
+                section = "summary"
+            label, rest = line.labelled() or ("", "")
+            named = section_named(label)
+            if rest and (NAME_KEY.fullmatch(label) or CONTACT_KEY.fullmatch(label)):
+                self._add_labelled(label, rest, section)
+            elif named and not rest and not line.is_item:
+                section, is_under_heading = named, True
+            elif named and rest and (not is_under_heading or section == "personal"):
+                section = section if named == "title" else named
+                self._lines[named].append(Line(rest))
+            elif named == "skills" and rest:
+                self._lines[named].append(Line(rest) if section != named else line)
+            else:
+                self._lines[section].append(line)
+
+    def _add_labelled(self, label: str, rest: str, section: str) -> None:
+        if not NAME_KEY.fullmatch(label):
+            self._details.append(rest)
+        elif section == "personal" or not self._names:
+            self._names.append(name_in(rest) or SEPARATOR.split(rest)[0])
+        if len(rest.split()) > 2 * _PROSE_WORDS:  # a whole resume on one line
+            self._lines["personal"].append(Line(rest))
+
+    def finish(self) -> Record:
+        identity = self._identity()
+        lines = {
+            section: _anonymous(self._lines[section], section, identity) for section in SECTIONS
+        }
+        for part in self._telling_parts(identity):
+            is_title = len(part.split()) < _PROSE_WORDS and not lines["title"]
+            lines["title" if is_title else "summary"].append(Line(part))
+        record: Record = {s: "\n".join(line.text for line in lines[s]) or None for s in SECTIONS}
+        for section in FIELDS:
+            given = (
+                {
+                    key: text
+                    for key, value in entry.items()
+                    if (text := _without(identity, value, is_title=key == "title"))
+                }
+                for entry in self._entries[section]
+            )
+            record[section] = [*filter(None, given), *entries(section, lines[section])]
+        record["skills"] = [line.text for line in lines["skills"]]
+        titles = (job["title"] for job in record["experience"] if "title" in job)
+        record["title"] = record["title"] or next(titles, None)
+        return record
+
+    def _identity(self) -> Identity:
+        top = [line.text for line in self._lines["personal"]]
+        found = [name for text in top if (name := name_in(text))]
+        if not self._names and found:  # a narrow column breaks a name over two lines
+            self._names += found[: 1 if " " in found[0] else 2]
+        names = self._names + names_shown_by("\n".join(self._texts), [self._id, *self._details])
+        return Identity(names, self._details)
+
+    def _telling_parts(self, identity: Identity) -> Iterator[str]:
+        """Of the lines around the name, only a job title or a sentence is known to be harmless."""
+        for line in unwrapped(self._lines["personal"]):
+            for part in re.split(r" ?[|·] ?", identity.removed_from(line.text)):
+                words = part.split()
+                if len(words) >= _PROSE_WORDS and sum(map(str.islower, words)) > len(words) / 3:
+                    yield part
+                else:
+                    yield from filter(OCCUPATION.search, SEPARATOR.split(part))
+
+
+def _top_of(lines: list[Line]) -> int:
+    """How many lines stand above the resume proper."""
+    top = lines[:_TOP_LINES]
+    for number, line in enumerate(top):
+        label, _ = line.labelled() or ("", "")
+        if section_named(label) not in (None, "title") and not line.is_item:
+            return number
+    contacts = [number for number, line in enumerate(top) if CONTACT.search(line.text)]
+    return contacts[-1] + 1 if contacts else int(len(top) > 1 and bool(name_in(top[0].text)))
+
+
+def _anonymous(lines: list[Line], section: str, identity: Identity) -> list[Line]:
+    kept = []
+    for line in unwrapped(lines):
+        text = identity.removed_from(line.text, may_be_a_word=section in ("skills", "title"))
+        is_footer = CONTACT.search(line.text) and re.search(r"[|·]", line.text) and not line.is_item
+        is_page_number = section != "other" or text != line.text
+        if re.search(r"\w", text) and not (is_footer and len(text.split()) < _PROSE_WORDS):
+            if not (is_page_number and len(lines) > 1 and _PAGE_NUMBER.fullmatch(text)):
+                kept.append(replace(line, text=text))
+    return kept
+
+
+def _without(identity: Identity, text: str, *, is_title: bool) -> str:
+    lines = (identity.removed_from(line.text, may_be_a_word=is_title) for line in split_lines(text))
+    return "\n".join(filter(None, lines))
+
+
+def _entry(section: str, fields: Record) -> Record:
+    parts: list[list[str]] = [[] for _ in FIELDS[section]]
+    for key, value in fields.items():
+        place = next((n for n, keys in enumerate(_ENTRY_KEYS) if keys.fullmatch(fold(key))), -1)
+        parts[place] += _texts_in({key: value})
+    joined = zip(FIELDS[section], (", ", ", ", " to ", "\n"), parts, strict=True)
+    return {name: separator.join(texts) for name, separator, texts in joined}
+
+
+def _texts_in(value: Any, *, everything: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if everything or not CONTACT_KEY.fullmatch(fold(key)):
+                yield from _texts_in(inner, everything=everything)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts_in(inner, everything=everything)
+    elif value:
+        yield value
