@@ -1,0 +1,1 @@
+"""The Machop transformer. It needs only torch, transformers, numpy and pyarrow."""
