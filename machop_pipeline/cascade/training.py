@@ -1,0 +1,248 @@
+"""Decides whether a task gets a transformer, trains it, and keeps it where it helps."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from machop_pipeline.cascade.fusion import calibrate, fuse, held_out_fused, log_loss, unsure
+from machop_pipeline.cascade.matcher import Attempt, Matcher, light_only, with_records
+from machop_pipeline.matchers.light import LightMatcher
+from machop_pipeline.matchers.neural.serializer import Serializer
+from machop_pipeline.matchers.neural.settings import ModelUnavailable, TransformerSettings
+from machop_pipeline.matchers.quality import best_cut_off, f1_score
+from machop_pipeline.runtime.device import AUTO, Device
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.records import Sides, find_pairs
+
+if TYPE_CHECKING:
+    from machop_pipeline.matchers.neural.matcher import TransformerMatcher
+
+log = logging.getLogger(__name__)
+
+KINDS = ("auto", "light", "sequenced", "siamese", "cascade")
+CASCADE_FROM = 1000  # labels
+MIN_PER_CLASS = 10
+_MIN_UNSURE_PER_CLASS = 8  # among the validation pairs; with fewer, no gain can be told from luck
+_HARD = 5.0  # pairs whose light logit is further from 0 teach the transformer little
+_MAX_VALIDATION = 1000
+_CURVE_PAIRS = 100
+
+
+def train_matcher(
+    kind: str,
+    light: LightMatcher,
+    records: Sides,
+    training_set: pa.Table,
+    settings: TransformerSettings,
+    *,
+    threshold: float | None = None,
+    seed: int = 0,
+    previous: Matcher | None = None,
+    serializer: Serializer | None = None,
+    device: Device = AUTO,
+    checkpoints: Path | None = None,
+    on_epoch: Callable[[dict[str, float]], None] | None = None,
+) -> Matcher:
+    """`light` comes fresh from training on the same labels. `threshold` is the user's own.
+
+    `auto` reuses the `previous` matcher's transformer, or its lack of one, until labels double.
+    """
+    if kind not in KINDS:
+        raise InputError(f"unknown matcher {kind!r}. Choose from: {', '.join(KINDS)}.")
+    count, matches = light.summary["labels"], light.summary["matches"]
+    too_few = min(matches, count - matches) < MIN_PER_CLASS
+    if kind == "light" or (kind == "auto" and (too_few or count < CASCADE_FROM)):
+        return light_only(light)
+    if too_few:
+        raise InputError(
+            f"The matcher {kind} needs {MIN_PER_CLASS} matches and {MIN_PER_CLASS} non-matches "
+            f"among the labels, which hold {matches:,} and {count - matches:,}. "
+            "Label more pairs, or use the matcher auto."
+        )
+    usable = training_set.filter(np.asarray(training_set["origin"]) != "audit")
+    usable = usable.sort_by([("left", "ascending"), ("right", "ascending")])
+    usable = usable.take(np.random.default_rng(seed).permutation(len(usable)))
+    options = {"serializer": serializer, "checkpoints": checkpoints, "on_epoch": on_epoch}
+    trainer = _Trainer(records, settings, seed, device, options)
+    if kind in ("sequenced", "siamese"):
+        trainer = replace(trainer, settings=replace(settings, architecture=kind))
+        return _alone(light, usable, trainer, threshold)
+    try:
+        return _cascade(light, usable, trainer, previous if kind == "auto" else None, kind)
+    except ModelUnavailable as error:
+        if kind != "auto":
+            raise
+        note = f"The light matcher scores alone. {error}"
+        log.warning(note)
+        return light_only(light, note=note)
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    records: Sides
+    settings: TransformerSettings
+    seed: int
+    device: Device
+    options: dict[str, Any]
+
+    @property
+    def recipe(self) -> str:
+        return repr((self.settings, self.seed, self.options["serializer"] is not None))
+
+    def train(self, pairs: pa.Table, validation: pa.Table) -> TransformerMatcher:
+        from machop_pipeline.matchers.neural.matcher import train_transformer
+
+        left, right, both = with_records(pa.concat_tables([pairs, validation]), self.records)
+        return train_transformer(
+            left,
+            right,
+            both[: len(pairs)],
+            self.settings,
+            validation=both[len(pairs) :],
+            seed=self.seed,
+            device=self.device,
+            **self.options,
+        )
+
+
+def _alone(
+    light: LightMatcher, usable: pa.Table, trainer: _Trainer, threshold: float | None
+) -> Matcher:
+    held = _validates(usable)
+    pairs, validation = usable.filter(~held), usable.filter(held)[:_MAX_VALIDATION]
+    # Sampled negatives are easy, so they come last in the budget and never swamp the labels.
+    sampled = np.asarray(pairs["origin"]) == "sampled"
+    order = np.argsort(sampled, kind="stable")[: len(pairs) - sampled.sum() + (~sampled).sum() // 4]
+    transformer = trainer.train(pairs.take(order), validation)
+    logits = transformer.validation_logits if len(validation) else np.zeros(0)
+    assert logits is not None
+    fusion = calibrate(logits, _is_match(validation))
+    scores = expit(fusion.logits(np.zeros_like(logits), logits))
+    threshold = best_cut_off(scores) if threshold is None else threshold
+    kind = trainer.settings.architecture
+    summary = light.summary | _training_summary(transformer)
+    summary |= {"matcher": kind, "validation_f1": _fair_f1(scores >= threshold, validation)}
+    return Matcher(kind, light, threshold, summary, transformer, fusion)
+
+
+def _cascade(
+    light: LightMatcher, usable: pa.Table, trainer: _Trainer, previous: Matcher | None, asked: str
+) -> Matcher:
+    labelled = with_held_out(usable, light)
+    held = _validates(labelled)
+    validation = labelled.filter(held)
+    doubtful = validation.filter(unsure(np.asarray(validation["logit"]), light.threshold))
+    hard = labelled.filter(~held & (np.abs(labelled["pair_logit"]) < _HARD))
+    hard = hard.take(np.argsort(np.abs(hard["pair_logit"]), kind="stable"))
+    if min(_smaller_class(doubtful), _smaller_class(hard)) < _MIN_UNSURE_PER_CLASS:
+        return _fall_back(
+            light, asked, "The labels hold too few pairs that the light matcher is unsure of"
+        )
+    attempt = Attempt(light.summary["labels"], trainer.recipe)
+    last = previous and previous.attempt
+    if previous and last and last.recipe == attempt.recipe and attempt.labels < 2 * last.labels:
+        attempt, transformer = last, previous.transformer
+    else:
+        transformer = trainer.train(hard, doubtful[:_CURVE_PAIRS])
+    summary = {}
+    if transformer:
+        fused = fuse_with(light, transformer, validation, trainer.records, trainer.device)
+        if fused.kind == "cascade":
+            return replace(fused, attempt=attempt)
+        summary = {key: fused.summary[key] for key in _training_summary(transformer)}
+    return _fall_back(light, asked, "The transformer did not validate better", attempt, **summary)
+
+
+def with_held_out(training_set: pa.Table, light: LightMatcher) -> pa.Table:
+    """The pairs that the light matcher scored without their labels, with those logits."""
+    held_out = light.held_out
+    if held_out is None:
+        nothing = np.zeros(0)
+        held_out = (
+            training_set[:0]
+            .append_column("pair_logit", [nothing])
+            .append_column("logit", [nothing])
+        )
+    rows = find_pairs(training_set, held_out)
+    found, logits = training_set.filter(rows >= 0), held_out.take(rows[rows >= 0])
+    for name in ("pair_logit", "logit"):
+        found = found.append_column(name, logits[name])
+    return found
+
+
+def fuse_with(
+    light: LightMatcher,
+    transformer: TransformerMatcher,
+    validation: pa.Table,
+    records: Sides,
+    device: Device = AUTO,
+) -> Matcher:
+    """The cascade if it has the lower held-out log loss, and otherwise the light matcher.
+
+    Log loss tells the two apart on far fewer pairs than F1 does.
+    """
+    before = np.array(validation["logit"])
+    rows = np.flatnonzero(unsure(before, light.threshold))
+    if len(rows) > _MAX_VALIDATION:
+        validation, before = validation[: rows[_MAX_VALIDATION]], before[: rows[_MAX_VALIDATION]]
+        rows = rows[:_MAX_VALIDATION]
+    read = transformer.logits(*with_records(validation.take(rows), records), device)
+    is_match, after = _is_match(validation), before.copy()
+    after[rows] = held_out_fused(before[rows], read, is_match[rows])
+    summary = _training_summary(transformer)
+    if log_loss(after, is_match) >= log_loss(before, is_match):
+        return light_only(light, **summary)
+    summary |= {
+        "matcher": "cascade",
+        "validation_f1": _fair_f1(expit(after) >= light.threshold, validation),
+        "light_validation_f1": _fair_f1(expit(before) >= light.threshold, validation),
+    }
+    fusion = fuse(before[rows], read, is_match[rows])
+    return Matcher("cascade", light, light.threshold, light.summary | summary, transformer, fusion)
+
+
+def _fall_back(
+    light: LightMatcher, asked: str, cause: str, attempt: Attempt | None = None, **summary: Any
+) -> Matcher:
+    note = f"{cause}, so the light matcher scores alone."
+    if asked != "auto":
+        log.warning(note)
+    return light_only(light, attempt, note=note, **summary)
+
+
+def _training_summary(transformer: TransformerMatcher) -> dict[str, Any]:
+    trained = transformer.summary
+    return {
+        "curve": trained["curve"],
+        "transformer_pairs": trained["pairs"],
+        "transformer_tokens": trained["tokens"],
+    }
+
+
+def _validates(pairs: pa.Table) -> NDArray[np.bool_]:
+    """A split never changes, so a reused transformer has not seen these either."""
+    return (np.asarray(pairs["split"]) == "valid") & (np.asarray(pairs["origin"]) != "sampled")
+
+
+def _is_match(pairs: pa.Table) -> NDArray[np.bool_]:
+    return np.asarray(pairs["label"]) == 1
+
+
+def _smaller_class(pairs: pa.Table) -> int:
+    return int(np.bincount(_is_match(pairs), minlength=2).min())
+
+
+def _fair_f1(accepted: NDArray[np.bool_], pairs: pa.Table) -> float | None:
+    """Pairs that were labelled for being doubtful say nothing about the rest."""
+    fair = np.asarray(pairs["origin"]) == "outside"
+    is_match = _is_match(pairs)[fair]
+    return f1_score(accepted[fair], is_match) if is_match.sum() >= MIN_PER_CLASS else None
