@@ -1,0 +1,119 @@
+"""Precision and recall among the candidates, estimated from the audit labels.
+
+The audit gives each stratum of the present decisions an error rate, in which a pair weighs the
+inverse of its inclusion probability. So it may have been drawn under any earlier model.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit, logit
+
+from machop_pipeline.runtime.records import find_pairs
+from machop_pipeline.selection.audit import BANDS, STRATA, expected_errors, is_audit, strata_of
+
+MIN_AUDIT_LABELS = 20
+AUDIT_TARGET = 200
+_DRAWS = 2000
+# How far the true error rates may lie from those that the scores promise, in log-odds: all the
+# strata on one side of the cut-off together, and each stratum apart from the others.
+_SHARED_SPREAD, _OWN_SPREAD = 1.5, 1.0
+_SHIFTS, _RATES = np.linspace(-6, 8, 43), np.linspace(-14, 6, 201)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} ({100 * self.low:.1f} to {100 * self.high:.1f})"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    labels: int
+    precision: Interval
+    recall: Interval
+    f1: Interval
+
+
+def estimate_quality(decisions: pa.Table, labels: pa.Table) -> Estimate | None:
+    """`decisions` were made without the audit labels, which would otherwise agree with them all.
+
+    Every other label is honoured in the result, and counts as right. None with too few labels.
+    """
+    rows = find_pairs(labels, decisions)
+    labels, rows = labels.filter(rows >= 0), rows[rows >= 0]
+    if "chance" not in labels.column_names:
+        return None
+    chances, is_match = np.asarray(labels["chance"], np.float64), np.asarray(labels["label"]) == 1
+    sampled = is_audit(labels) & (chances > 0)
+    if (count := int(sampled.sum())) < MIN_AUDIT_LABELS:
+        return None
+
+    strata = strata_of(decisions)
+    unseen = np.ones(len(decisions), bool)
+    unseen[rows] = False
+    expected = expected_errors(decisions.filter(unseen), strata[unseen])
+    wrong = is_match != (strata[rows] >= BANDS)
+    weights = 1 / np.minimum(count * chances[sampled], 1)
+    errors, trials = _effective_counts(strata[rows[sampled]], wrong[sampled], weights)
+
+    rng = np.random.default_rng(0)
+    sides = zip(*(np.split(figures, 2) for figures in (expected, errors, trials)), strict=True)
+    rates = np.hstack([_plausible_rates(*side, rng) for side in sides])
+    # The audited pairs' errors are known, and only the others' are drawn.
+    audited, sizes = is_audit(labels), np.bincount(strata[unseen], minlength=STRATA)
+    mistakes = rng.binomial(sizes, rates) + np.bincount(strata[rows], wrong & audited, STRATA)
+    missed, false = mistakes[:, :BANDS].sum(axis=1), mistakes[:, BANDS:].sum(axis=1)
+    accepted = sizes[BANDS:].sum() + np.where(audited, strata[rows] >= BANDS, is_match).sum()
+    found = accepted - false
+    return Estimate(
+        count,
+        precision=_interval(found, false),
+        recall=_interval(found, missed),
+        f1=_interval(2 * found, false + missed),
+    )
+
+
+def _effective_counts(strata: NDArray, wrong: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
+    """Errors and trials of an unweighted sample that would say as much (Kish)."""
+    total = np.bincount(strata, weights, STRATA)
+    scale = total / np.bincount(strata, weights**2, STRATA).clip(1e-12)
+    return scale * np.bincount(strata, weights * wrong, STRATA), scale * total
+
+
+def _plausible_rates(
+    expected: NDArray, errors: NDArray, trials: NDArray, rng: np.random.Generator
+) -> NDArray:
+    """(draws, strata) from the posterior of the error rates.
+
+    A stratum whose sample shows no error, or that has no sample, keeps room for errors: as much
+    as its scores and the other strata's errors make plausible.
+    """
+    likelihood = np.outer(errors, log_expit(_RATES)) + np.outer(trials - errors, log_expit(-_RATES))
+    likelihood -= likelihood.max(axis=1, keepdims=True)
+    centres = _SHIFTS[:, None, None] + logit(expected)[:, None]
+    joint = np.exp(likelihood - ((_RATES - centres) / _OWN_SPREAD) ** 2 / 2)  # shift, stratum, rate
+    cumulative = joint.cumsum(axis=2)
+    support = np.log(cumulative[..., -1]).sum(axis=1) - (_SHIFTS / _SHARED_SPREAD) ** 2 / 2
+    support = np.exp(support - support.max())
+    shifts = rng.choice(len(_SHIFTS), _DRAWS, p=support / support.sum())
+    # One search serves every distribution, once each is scaled to 1 and stacked on the last.
+    starts = np.arange(len(_SHIFTS) * len(expected)).reshape(len(_SHIFTS), -1)
+    stacked = (cumulative / cumulative[..., -1:] + starts[..., None]).ravel()
+    places = np.searchsorted(stacked, starts[shifts] + rng.random((_DRAWS, len(expected))))
+    return expit(_RATES[places % len(_RATES)])
+
+
+def _interval(right: NDArray, wrong: NDArray) -> Interval:
+    shares = np.where(wrong > 0, right / (right + wrong).clip(1), 1)
+    return Interval(*np.quantile(shares, [0.5, 0.025, 0.975]).round(4).tolist())
