@@ -6,7 +6,7 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
-from machop_pipeline.labels.anchors import anchor_labels, follow_records
+from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.files import read_labels, read_pairs, write_labels
 from machop_pipeline.labels.locate import locate_labels, locate_pairs, with_ids
 from machop_pipeline.labels.negatives import sample_negatives
@@ -19,7 +19,7 @@ from machop_pipeline.runtime.settings import TaskSettings
 
 
 def labels(*rows):
-    filled = [dict(zip(LABELS.names, (*row, "outside"), strict=False)) for row in rows]
+    filled = [dict(zip(LABELS.names[:4], (*row, "outside"), strict=False)) for row in rows]
     return pa.Table.from_pylist(filled, LABELS)
 
 
@@ -123,7 +123,7 @@ def test_writers_at_once_lose_nothing(store):
 def test_newer_or_damaged_store_is_refused(store):
     store.add("t", labels(("a", "x", 1)))
     connection = sqlite3.connect(store.path)
-    connection.execute("PRAGMA user_version = 2")
+    connection.execute("PRAGMA user_version = 99")
     connection.close()
     with pytest.raises(InputError, match="Upgrade"):
         store.current("t")
@@ -135,22 +135,22 @@ def test_newer_or_damaged_store_is_refused(store):
 def test_labels_follow_their_records_when_row_numbers_shift(store):
     right = named("Ash", "Elm", ids="xy")
     before, after = Sides(named("ash", "elm"), right), Sides(named("oak", "fir", "ash"), right)
-    store.add("t", anchor_labels(labels(("0", "x", 1), ("1", "y", 1)), before))
-    store.add("t", anchor_labels(labels(("0", "x", 0)), after))
+    store.add("t", Anchors(before).anchor(labels(("0", "x", 1), ("1", "y", 1))))
+    store.add("t", Anchors(after).anchor(labels(("0", "x", 0))))
 
-    today = follow_records(store.current("t"), after)
+    today = Anchors(after).follow(store.current("t"))
     located = locate_labels(today, after)
     assert rows(located.pairs) == [(0, 0, 0), (2, 0, 1)]
     assert located.unknown["right_id"].to_pylist() == ["y"]
-    assert store.add("t", anchor_labels(today, after)) == 0
-    assert ("1", "y", 1) in rows(follow_records(store.current("t"), before))
+    assert store.add("t", Anchors(after).anchor(today)) == 0
+    assert ("1", "y", 1) in rows(Anchors(before).follow(store.current("t")))
 
 
 def test_in_one_collection_a_pair_is_the_same_either_way_round(store):
     sides = Sides(named("ash", "ash", "ash"))
-    store.add("t", anchor_labels(labels(("0", "1", 1), ("0", "2", 1)), sides))
-    store.add("t", anchor_labels(labels(("1", "0", 0)), sides))
-    assert rows(follow_records(store.current("t"), sides)) == [("0", "1", 0), ("0", "2", 1)]
+    store.add("t", Anchors(sides).anchor(labels(("0", "1", 1), ("0", "2", 1))))
+    store.add("t", Anchors(sides).anchor(labels(("1", "0", 0))))
+    assert rows(Anchors(sides).follow(store.current("t"))) == [("0", "1", 0), ("0", "2", 1)]
 
 
 def test_locating_sets_aside_unknown_ids_and_conflicts():

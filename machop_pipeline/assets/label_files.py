@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from machop_pipeline.assets.declaration import Workbench
-from machop_pipeline.labels.anchors import anchor_labels, follow_records
+from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.files import read_labels
 from machop_pipeline.reporting.publish import REVIEW, whole_file
 from machop_pipeline.runtime.label_store import LABELS, STORED
@@ -62,7 +62,7 @@ def label_files(bench: Workbench) -> list[LabelFile]:
 
 
 def anchored(labels: pa.Table, raw: Sides) -> list[Row]:
-    rows = zip(labels.to_pylist(), anchor_labels(labels, raw).to_pylist(), strict=True)
+    rows = zip(labels.to_pylist(), Anchors(raw).anchor(labels).to_pylist(), strict=True)
     return [row | {"stored": stored} for row, stored in rows]
 
 
@@ -72,7 +72,7 @@ def take_in_edits(bench: Workbench, raw: Sides) -> int:
 
 
 def standing_labels(bench: Workbench, raw: Sides) -> pa.Table:
-    return follow_records(bench.labels.current(bench.task.name), raw)
+    return Anchors(raw).follow(bench.labels.current(bench.task.name))
 
 
 def _take_in(file: LabelFile, bench: Workbench, raw: Sides) -> int:

@@ -1,17 +1,15 @@
-"""Ties labels to their records' content where ids are only row numbers, which shift.
-
-Both functions take the collections as read, so that no processor setting changes a hash.
-"""
+"""Ties labels to their records' content where ids are only row numbers, which shift."""
 
 from __future__ import annotations
 
 import hashlib
 from collections import Counter
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from machop_pipeline.runtime.label_store import LABELS, STORED
+from machop_pipeline.runtime.label_store import LABELS, STORED, conformed
 from machop_pipeline.runtime.records import Collection, Sides
 
 # A label whose record is gone shows this and the hash, never a row number that is another's now.
@@ -19,40 +17,75 @@ GONE = "gone:"
 _SIDES = ("left", "right")
 
 
-def anchor_labels(labels: pa.Table, raw: Sides) -> pa.Table:
-    """The labels with the hashes that `LabelStore.add` keeps."""
-    columns = {name: labels[name] for name in LABELS.names}
-    for side, collection in (("left", raw.left), ("right", raw.partner)):
-        ids = labels[f"{side}_id"]
-        gone = pc.if_else(pc.starts_with(ids, GONE), pc.utf8_slice_codeunits(ids, len(GONE)), None)
-        hashes = pa.nulls(len(ids), pa.string())
-        if collection.ids_are_row_numbers:
-            held = record_hashes(collection).take(pc.index_in(ids, collection.ids))
-            hashes = pc.coalesce(held, gone)
-        columns[f"{side}_hash"] = hashes
-    if raw.single:  # one way round, so that a later label replaces an earlier one
-        left, right = (pc.coalesce(columns[f"{s}_hash"], columns[f"{s}_id"]) for s in _SIDES)
-        turned = pc.greater(left, right)
-        columns |= {
-            f"{side}_{part}": pc.if_else(
-                turned, columns[f"{other}_{part}"], columns[f"{side}_{part}"]
+@dataclass(frozen=True)
+class Anchors:
+    """`raw` is the collections as read, so that no processor setting changes a hash."""
+
+    raw: Sides
+    _hashes: dict[int, pa.Array] = field(default_factory=dict, init=False, repr=False)
+
+    def anchor(self, labels: pa.Table) -> pa.Table:
+        """The labels as the store keeps them. A hash that they already carry holds."""
+        columns = self._with_hashes(labels)
+        if self.raw.single:  # one way round, so that a later label replaces an earlier one
+            left, right = (pc.coalesce(columns[f"{s}_hash"], columns[f"{s}_id"]) for s in _SIDES)
+            turned = pc.greater(left, right)
+            columns |= {
+                f"{side}_{part}": pc.if_else(
+                    turned, columns[f"{other}_{part}"], columns[f"{side}_{part}"]
+                )
+                for side, other in (_SIDES, _SIDES[::-1])
+                for part in ("id", "hash")
+            }
+        return pa.table(columns).cast(STORED)
+
+    def follow(self, labels: pa.Table) -> pa.Table:
+        """The labels with today's id for each record that they name by a hash."""
+        stored = conformed(labels, STORED)
+        columns = {name: stored[name] for name in LABELS.names}
+        for side, collection in self._sides():
+            hashes = pc.coalesce(stored[f"{side}_hash"], _gone_hashes(stored[f"{side}_id"]))
+            if hashes.null_count < len(hashes):
+                found = collection.ids.take(pc.index_in(hashes, self._hashes_of(collection)))
+                gone = pc.binary_join_element_wise(GONE, hashes, "")
+                columns[f"{side}_id"] = pc.coalesce(found, gone, stored[f"{side}_id"])
+        return pa.table(columns).cast(LABELS)
+
+    def file_columns(self, pairs: pa.Table) -> dict[str, pa.ChunkedArray]:
+        """The columns that let a file of these pairs outlive a change of row numbers.
+
+        Each cell repeats its id, so that it lapses if someone types another id in that row.
+        """
+        columns = self._with_hashes(pairs)
+        return {
+            f"{side}_anchor": pc.binary_join_element_wise(
+                columns[f"{side}_id"], columns[f"{side}_hash"], "@"
             )
-            for side, other in (_SIDES, _SIDES[::-1])
-            for part in ("id", "hash")
+            for side, collection in self._sides()
+            if collection.ids_are_row_numbers
         }
-    return pa.table(columns).cast(STORED)
+
+    def _with_hashes(self, labels: pa.Table) -> dict[str, pa.ChunkedArray]:
+        columns = dict(zip(STORED.names, conformed(labels, STORED).columns, strict=True))
+        for side, collection in self._sides():
+            ids, name = columns[f"{side}_id"], f"{side}_hash"
+            if collection.ids_are_row_numbers and len(ids):
+                held = self._hashes_of(collection).take(pc.index_in(ids, collection.ids))
+                columns[name] = pc.coalesce(columns[name], held, _gone_hashes(ids))
+        return columns
+
+    def _sides(self) -> list[tuple[str, Collection]]:
+        return [("left", self.raw.left), ("right", self.raw.partner)]
+
+    def _hashes_of(self, collection: Collection) -> pa.Array:
+        if id(collection) not in self._hashes:
+            self._hashes[id(collection)] = record_hashes(collection)
+        return self._hashes[id(collection)]
 
 
-def follow_records(stored: pa.Table, raw: Sides) -> pa.Table:
-    """left_id, right_id, label, origin for `LabelStore.current`, with today's ids."""
-    columns = {name: stored[name] for name in LABELS.names}
-    for side, collection in (("left", raw.left), ("right", raw.partner)):
-        hashes = stored[f"{side}_hash"]
-        if hashes.null_count < len(hashes):
-            found = collection.ids.take(pc.index_in(hashes, record_hashes(collection)))
-            gone = pc.binary_join_element_wise(GONE, hashes, "")
-            columns[f"{side}_id"] = pc.coalesce(found, gone, stored[f"{side}_id"])
-    return pa.table(columns).cast(LABELS)
+def _gone_hashes(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    gone = pc.match_substring_regex(ids, rf"^{GONE}[0-9a-f]{{24}}-\d+$")
+    return pc.if_else(gone, pc.utf8_slice_codeunits(ids, len(GONE)), None)
 
 
 def record_hashes(collection: Collection) -> pa.Array:

@@ -11,15 +11,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.reading.cells import Sheet
 from machop_pipeline.reading.sources import Source, read_sheet
+from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.label_store import LABELS, ORIGINS
+from machop_pipeline.runtime.label_store import LABELS, ORIGINS, STORED, conformed
 
 log = logging.getLogger(__name__)
+
+# review.xlsx has this column: the sheet's edition, "@", and the label that Machop wrote in the row.
+WRITTEN = "as_written"
+TYPED = pa.unify_schemas([STORED, pa.schema({"place": pa.string(), WRITTEN: pa.string()})])
 
 # Headers are compared in lower case, without spaces or punctuation.
 _ID_HEADERS = [
@@ -39,11 +46,16 @@ _FORMULA = r"'*(?:[=+@]|-(?!\d+$))"
 
 
 def read_labels(source: Source) -> pa.Table:
-    """left_id, right_id, label, origin. Rows with no label are left out."""
+    """left_id, right_id, label, origin, chance. Rows with no label are left out."""
+    return read_typed(source).select(LABELS.names)
+
+
+def read_typed(source: Source) -> pa.Table:
+    """The labels, with the place of each in the file and what Machop noted there."""
     sheet = read_sheet(source).without_blank_rows()
     headers = _headers(sheet)
     if not headers:
-        return LABELS.empty_table()
+        return TYPED.empty_table()
     if "label" in headers:
         spelled = pc.replace_substring_regex(sheet.trimmed(headers["label"]), r"[.,]0+$", "")
         remedy = "Write 1 for a match, 0 for a non-match, or leave it blank."
@@ -61,7 +73,16 @@ def read_labels(source: Source) -> pa.Table:
         remedy = f"Choose from {', '.join(ORIGINS)}, or leave it blank."
         origins = _look_up(sheet, sheet.trimmed(headers["origin"]), known, "origin", remedy)
     given = labels.is_valid()
-    table = pa.table([*_ids(sheet, source, given), labels, origins], schema=LABELS).filter(given)
+    ids = _ids(sheet, source, given)
+    columns = ids | {
+        "label": labels,
+        "origin": origins,
+        "chance": _chances(sheet, origins),
+        "place": _places(sheet),
+        WRITTEN: _optional(sheet, WRITTEN),
+        **{f"{side}_hash": _hashes(sheet, side, ids[f"{side}_id"]) for side in ("left", "right")},
+    }
+    table = conformed(pa.table(columns), TYPED).filter(given)
     if "label" not in headers:
         log.warning("%s has no label column, so each of its pairs counts as a match.", sheet.name)
     return table
@@ -70,13 +91,17 @@ def read_labels(source: Source) -> pa.Table:
 def read_pairs(source: Source) -> pa.Table:
     """left_id, right_id, in the file's order."""
     sheet = read_sheet(source).without_blank_rows()
-    return pa.table(_ids(sheet, source, pa.repeat(True, len(sheet))), ["left_id", "right_id"])
+    return pa.table(_ids(sheet, source, pa.repeat(True, len(sheet))))
 
 
-def write_labels(table: pa.Table, path: Path | str) -> None:
-    """Write left_id, right_id, label, origin as CSV, TSV or xlsx, whole or not at all."""
-    path = Path(path)
-    rows = [LABELS.names, *map(dict.values, table.select(LABELS.names).to_pylist())]
+def write_labels(table: pa.Table, path: Path | str, anchors: Anchors | None = None) -> None:
+    """Write the labels as CSV, TSV or xlsx, whole or not at all."""
+    path, table = Path(path), conformed(table, LABELS)
+    if table["chance"].null_count == len(table):
+        table = table.drop_columns("chance")
+    for name, column in (anchors.file_columns(table) if anchors else {}).items():
+        table = table.append_column(name, column)
+    rows = [table.column_names, *map(dict.values, table.to_pylist())]
     match path.suffix.lower():
         case ".csv":
             content = _delimited(rows, ",")
@@ -86,19 +111,39 @@ def write_labels(table: pa.Table, path: Path | str) -> None:
             content = _workbook(rows)
         case _:
             raise InputError(f"{path}: the format is unknown. End it in .csv, .tsv or .xlsx.")
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        if os.path.lexists(draft):
-            draft.unlink()
+    with whole_file(path) as draft:
+        draft.write_bytes(content)
+
+
+def _places(sheet: Sheet) -> pa.Array:
+    numbers = pa.array(sheet.numbers).cast(pa.string())
+    return pc.binary_join_element_wise(f"{sheet.name}, {sheet.unit}", numbers, " ")
+
+
+def _optional(sheet: Sheet, name: str) -> pa.Array:
+    header = _headers(sheet).get(name.replace("_", ""))
+    return sheet.trimmed(header) if header else pa.nulls(len(sheet), pa.string())
+
+
+def _hashes(sheet: Sheet, side: str, ids: pa.Array) -> pa.Array:
+    parts = pc.extract_regex(_optional(sheet, f"{side}_anchor"), r"^(?P<id>\d+)@(?P<hash>.+)$")
+    return pc.if_else(
+        pc.equal(pc.struct_field(parts, "id"), ids), pc.struct_field(parts, "hash"), None
+    )
+
+
+def _chances(sheet: Sheet, origins: pa.Array) -> pa.Array:
+    typed = pc.if_else(pc.equal(origins, "audit"), _optional(sheet, "chance"), None)
+    spelled = pc.replace_substring(typed, ",", ".")
+    numeric = pc.match_substring_regex(spelled, r"^\d*\.?\d+([eE][-+]?\d+)?$")
+    chances = pc.if_else(numeric, spelled, "0").cast(pa.float64())
+    values = chances.fill_null(1).to_numpy()
+    for row in np.flatnonzero((values <= 0) | (values > 1))[:1]:
         raise InputError(
-            f"{path}: cannot be written ({error.strerror}). Choose another place."
-        ) from None
+            f"{sheet.place(row)}: chance {typed[row].as_py()!r} is not above 0 and at most 1. "
+            "Leave it as Machop wrote it."
+        )
+    return chances
 
 
 def _headers(sheet: Sheet) -> dict[str, str]:
@@ -114,7 +159,7 @@ def _id_columns(sheet: Sheet) -> list[str]:
         if all(key in headers for key in keys):
             return [headers[key] for key in keys]
     # A mapping file names its columns after its tables, such as idAbt and idBuy.
-    rest = [key for key in headers if key not in ("label", "origin", "score")]
+    rest = [key for key in headers if key not in ("label", "origin", "score", "chance")]
     if len(rest) == 2 and all(key.startswith("id") or key.endswith("id") for key in rest):
         return [headers[key] for key in rest]
     raise InputError(
@@ -123,15 +168,15 @@ def _id_columns(sheet: Sheet) -> list[str]:
     )
 
 
-def _ids(sheet: Sheet, source: Source, needed: pa.Array) -> list[pa.Array]:
-    columns = []
-    for name in _id_columns(sheet):
+def _ids(sheet: Sheet, source: Source, needed: pa.Array) -> dict[str, pa.Array]:
+    columns = {}
+    for column, name in zip(("left_id", "right_id"), _id_columns(sheet), strict=True):
         ids = sheet.trimmed(name)
         if (row := pc.index(pc.and_(ids.is_null(), needed), True).as_py()) >= 0:
             raise InputError(f"{sheet.place(row)}: {name} is blank. Fill it, or remove the row.")
         if isinstance(source, str | os.PathLike) and re.search(r"(?i)\.[ct]sv", Path(source).name):
             ids = pa.array([_unescaped(text) for text in ids.to_pylist()], pa.string())
-        columns.append(ids)
+        columns[column] = ids
     return columns
 
 

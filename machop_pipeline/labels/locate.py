@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.label_store import LABELS, conformed
 from machop_pipeline.runtime.records import Collection, Sides, pair_keys, pair_table
 
 
 @dataclass(frozen=True)
 class Located:
-    pairs: pa.Table  # left, right, label, origin: each pair once, sorted
+    pairs: pa.Table  # left, right, label, origin, chance: each pair once, sorted
     unknown: pa.Table  # the given rows that name a record which is not there
     conflicts: pa.Table  # left, right, left_id, right_id: labelled both ways, so not in `pairs`
 
@@ -30,16 +31,19 @@ def rows_of(ids: pa.Array | pa.ChunkedArray, collection: Collection) -> NDArray[
 
 
 def locate_labels(labels: pa.Table, sides: Sides) -> Located:
-    left, right = _ends(labels, sides)
+    left, right = pair_ends(labels, sides)
     known = (left >= 0) & (right >= 0)
-    given = pair_table(left, right, label=labels["label"].cast(pa.int8()), origin=labels["origin"])
+    said = conformed(labels, LABELS)
+    given = pair_table(left, right, **{name: said[name] for name in LABELS.names[2:]})
     # That a record matches itself says nothing. That it does not is a contradiction.
     itself = (left == right) & sides.single
     given = given.filter(known & ~(itself & (given["label"].to_numpy() == 1)))
 
     # A pair keeps `outside` if any of its labels has it, since it counts for recall either way.
+    # Next comes `audit`, which keeps it out of training.
     keys = pair_keys(given)
-    order = np.lexsort((pc.not_equal(given["origin"], "outside").to_numpy(), keys))
+    precedence = pc.index_in(given["origin"], pa.array(["outside", "audit"])).fill_null(2)
+    order = np.lexsort((precedence.to_numpy(), keys))
     _, first, group = np.unique(keys[order], return_index=True, return_inverse=True)
     share = np.bincount(group, given["label"].to_numpy()[order]) / np.bincount(group)
     pairs = given.take(order[first])
@@ -53,15 +57,25 @@ def locate_labels(labels: pa.Table, sides: Sides) -> Located:
 
 def locate_pairs(pairs_by_id: pa.Table, sides: Sides) -> pa.Table:
     """left, right for each given pair, in order. An unknown id is refused."""
-    left, right = _ends(pairs_by_id, sides)
-    for row in np.flatnonzero((left < 0) | (right < 0))[:1]:
-        for column, collection in (("left_id", sides.left), ("right_id", sides.partner)):
-            if rows_of(pairs_by_id[column].slice(row, 1), collection)[0] < 0:
-                raise InputError(
-                    f"pair {row + 1}: {column} {pairs_by_id[column][row].as_py()!r} is not an id "
-                    f"in {collection.name}. Write it as it is there, or remove the row."
-                )
-    return pair_table(left, right)
+    refuse_unknown_ids(pairs_by_id, sides)
+    return pair_table(*pair_ends(pairs_by_id, sides))
+
+
+def refuse_unknown_ids(pairs: pa.Table, sides: Sides) -> None:
+    """The message names the pair's `place` in its file, if the table has that column."""
+    for column, collection in (("left_id", sides.left), ("right_id", sides.partner)):
+        unknown = np.flatnonzero(rows_of(pairs[column], collection) < 0)
+        if not len(unknown):
+            continue
+        first = pairs.slice(unknown[0], 1).to_pylist()[0]
+        more = f" (the first of {len(unknown):,})" if len(unknown) > 1 else ""
+        remedy = "Write it as it is there, with any leading zeros, or remove the row."
+        if collection.ids_are_row_numbers:
+            remedy = "Its ids are row numbers: name its id column with --id."
+        raise InputError(
+            f"{first.get('place', f'pair {unknown[0] + 1}')}: {column} {first[column]!r}{more} "
+            f"is not an id in {collection.name}. {remedy}"
+        )
 
 
 def with_ids(pairs: pa.Table, sides: Sides) -> pa.Table:
@@ -69,6 +83,7 @@ def with_ids(pairs: pa.Table, sides: Sides) -> pa.Table:
     return pairs.append_column("left_id", left).append_column("right_id", right)
 
 
-def _ends(pairs: pa.Table, sides: Sides) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def pair_ends(pairs: pa.Table, sides: Sides) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The two rows of each pair of ids. An unknown id gives -1."""
     left, right = rows_of(pairs["left_id"], sides.left), rows_of(pairs["right_id"], sides.partner)
     return (np.minimum(left, right), np.maximum(left, right)) if sides.single else (left, right)

@@ -6,10 +6,11 @@ import json
 import logging
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from machop_pipeline.assets.declaration import Workbench
 from machop_pipeline.assets.label_files import review_sheet, standing_labels, take_in_edits
-from machop_pipeline.labels.anchors import anchor_labels
+from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.files import read_labels, write_labels
 from machop_pipeline.labels.locate import locate_labels
 from machop_pipeline.orchestration.instance import serve
@@ -18,6 +19,9 @@ from machop_pipeline.orchestration.status import check_lines, counts_line, task_
 from machop_pipeline.resources.project import SETTINGS_FILE, Project
 from machop_pipeline.runtime.artifact_store import Artifact
 from machop_pipeline.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from machop_pipeline.reporting.explanation import Explanation
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +33,11 @@ def init_task(
     task: str,
     id_column: str | None = None,
     labels: Path | None = None,
-    relation: str = "same",
-    matcher: str = "auto",
-    cardinality: str = "auto",
     folder: Path = Path(),
+    **choices: str | None,
 ) -> None:
     from machop_pipeline.orchestration.new_task import add_task
 
-    choices = {"relation": relation, "matcher": matcher, "cardinality": cardinality}
     add_task(folder, task, left=left, right=right, id=id_column, labels=labels, **choices)
     print(f"Added the task {task} to {folder / SETTINGS_FILE}. Run it with 'machop run'.")
 
@@ -101,6 +102,20 @@ def show_status(as_json: bool = False, folder: Path = Path()) -> int:
     return int(any(status["failed_checks"] for status in tasks.values()))
 
 
+def explain_task(
+    task: str, left_id: str, right_id: str, folder: Path = Path()
+) -> tuple[Explanation, Path]:
+    """The explanation, and the task's out folder."""
+    from machop_pipeline.orchestration.explain import explain_stored
+
+    project = Project.open(folder)
+    bench = open_workbench(project, project.task(task))
+    explanation = explain_stored(bench, left_id, right_id)
+    if "trained_matcher" in stale_assets(bench):
+        log.warning(f"{task} has changed since its last run, which this explains.")
+    return explanation, bench.task.out
+
+
 def serve_ui(port: int = 3000, folder: Path = Path()) -> int:
     return serve(Project.open(folder), port)
 
@@ -121,7 +136,7 @@ def import_labels(task: str, file: Path, folder: Path = Path()) -> None:
     with bench.artifacts.lock(task):
         changed = take_in_edits(bench, raw)
         if file.resolve() != review_sheet(bench).path:  # its edits are in already
-            changed += bench.labels.add(task, anchor_labels(given, raw))
+            changed += bench.labels.add(task, Anchors(raw).anchor(given))
     print(f"Read {len(given):,} labels from {file}. New or changed in {task}: {changed:,}.")
 
 

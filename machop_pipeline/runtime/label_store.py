@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import hashlib
+import json
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -17,12 +18,18 @@ from filelock import FileLock
 
 from machop_pipeline.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ORIGINS = ("outside", "queue", "search", "audit")
 UNSURE = -1  # seen, but undecided. A null label withdraws the pair's label.
 
 LABELS = pa.schema(
-    {"left_id": pa.string(), "right_id": pa.string(), "label": pa.int8(), "origin": pa.string()}
+    {
+        "left_id": pa.string(),
+        "right_id": pa.string(),
+        "label": pa.int8(),
+        "origin": pa.string(),
+        "chance": pa.float64(),  # that one draw of the audit picked this pair
+    }
 )
 # A hash is set where the id is only a row number, and then it is what names the record.
 STORED = pa.unify_schemas(
@@ -32,7 +39,9 @@ HISTORY = pa.unify_schemas(
     [STORED, pa.schema({"batch": pa.int64(), "author": pa.string(), "time": pa.float64()})]
 )
 
-_CREATE = f"""
+# The script at index n takes a store from format n to the next.
+_UPGRADES = [
+    f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE labels (
@@ -43,11 +52,34 @@ CREATE TABLE labels (
     batch INTEGER NOT NULL, author TEXT NOT NULL, time REAL NOT NULL
 );
 CREATE INDEX labels_by_task ON labels (task, sequence);
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
-"""
+""",
+    "BEGIN; ALTER TABLE labels ADD COLUMN chance REAL; PRAGMA user_version = 2; COMMIT;",
+]
 
-Row = tuple[Any, ...]
+Pair = tuple[str, str]
+
+
+class Row(NamedTuple):
+    left_id: str
+    right_id: str
+    label: int | None
+    origin: str
+    chance: float | None
+    left_hash: str | None
+    right_hash: str | None
+    batch: int
+    author: str
+    time: float
+
+    @property
+    def pair(self) -> Pair:
+        return self.left_hash or self.left_id, self.right_hash or self.right_id
+
+
+class LabelChanged(InputError):
+    """The label is no longer the one that the caller meant to replace."""
 
 
 class Change(NamedTuple):
@@ -59,23 +91,40 @@ class Change(NamedTuple):
 class LabelStore:
     path: Path
 
-    def add(self, task: str, table: pa.Table, *, author: str | None = None) -> int:
-        """Store the labels as one batch, and return how many pairs that changed."""
-        absent = pa.nulls(len(table))
-        columns = [table[n] if n in table.column_names else absent for n in STORED.names]
-        given = _by_pair(list(zip(*(column.to_pylist() for column in columns), strict=True)))
+    def add(
+        self,
+        task: str,
+        table: pa.Table,
+        *,
+        author: str | None = None,
+        only_new: bool = False,
+        replacing: int | None = None,
+    ) -> int:
+        """Store the labels as one batch, on disk when this returns. Count the pairs changed.
+
+        `only_new` passes over pairs that have a history. With `replacing`, the batch is refused
+        unless each pair that it changes has that label.
+        """
+        columns = (column.to_pylist() for column in conformed(table, STORED).columns)
+        given = _by_pair([Row._make((*row, 0, "", 0)) for row in zip(*columns, strict=True)])
         with self._connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
-            standing = _standing(_select(connection, task))
-            changed = [
-                rows for pair, rows in given.items() if _said(rows) != _said(standing.get(pair, []))
-            ]
+            standing = _standing(_select(connection, task, [left for left, _ in given]))
+            changed = {
+                pair: rows
+                for pair, rows in given.items()
+                if _said(rows) != _said(standing.get(pair, []))
+                and not (only_new and pair in standing)
+            }
+            for row in (row for pair in changed for row in standing.get(pair, [])):
+                if replacing is not None and row.label != replacing:
+                    raise LabelChanged(f"{row.author} has changed this label since.")
             (last,) = connection.execute("SELECT coalesce(max(sequence), 0) FROM labels").fetchone()
-            stamp = (last + 1, author or _user(), time.time())
+            stamp = (last + 1, author or user_name(), time.time())
             connection.executemany(
                 f"INSERT INTO labels (task, {', '.join(HISTORY.names)}) "
                 f"VALUES (?{', ?' * len(HISTORY)})",
-                [(task, *row, *stamp) for rows in changed for row in rows],
+                [(task, *row[: len(STORED)], *stamp) for rows in changed.values() for row in rows],
             )
         return len(changed)
 
@@ -83,13 +132,21 @@ class LabelStore:
         """The labels that stand. A pair that one batch gave both labels appears with both."""
         return _table(self._current(task), STORED)
 
+    def latest(self, task: str) -> pa.Table:
+        """Each pair's last word, unsure included, newest first, with who gave it and when."""
+        rows = [row for rows in _standing(self._rows(task)).values() for row in rows]
+        spoken = (row for row in reversed(rows) if row.label is not None)
+        return _table(sorted(spoken, key=lambda row: -row.batch), HISTORY)
+
     def history(self, task: str) -> pa.Table:
         """Every row, oldest first, with who gave it and when."""
         return _table(self._rows(task), HISTORY)
 
     def digest(self, task: str) -> str:
         """Changes exactly when the labels that stand do."""
-        said = sorted((_pair(row), *row[2:4]) for row in self._current(task))
+        said = sorted(
+            (row.pair, row.label, row.origin, row.chance or 0) for row in self._current(task)
+        )
         return hashlib.sha256(repr(said).encode()).hexdigest()
 
     def last_change(self, task: str) -> Change | None:
@@ -102,7 +159,7 @@ class LabelStore:
 
     def _current(self, task: str) -> list[Row]:
         standing = _standing(self._rows(task)).values()
-        return [row for rows in standing for row in rows if row[2] in (0, 1)]
+        return [row for rows in standing for row in rows if row.label in (0, 1)]
 
     def _rows(self, task: str) -> list[Row]:
         if not Path(self.path).exists():
@@ -120,8 +177,8 @@ class LabelStore:
             # SQLite does not wait for its turn while another process switches the file to WAL.
             with FileLock(f"{self.path}.lock"), self._open() as connection:
                 (version,) = connection.execute("PRAGMA user_version").fetchone()
-                if version == 0:
-                    connection.executescript(_CREATE)
+                for upgrade in _UPGRADES[version:]:
+                    connection.executescript(upgrade)
             if version > FORMAT_VERSION:
                 raise InputError(
                     f"{self.path}: has format {version}, and this Machop reads up to "
@@ -139,40 +196,47 @@ class LabelStore:
             ) from error
 
 
-def _select(connection: sqlite3.Connection, task: str) -> list[Row]:
-    query = f"SELECT {', '.join(HISTORY.names)} FROM labels WHERE task = ? ORDER BY sequence"
-    return connection.execute(query, [task]).fetchall()
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table's columns in the schema's order, with nulls for those that it lacks."""
+    absent = pa.nulls(len(table))
+    columns = {name: table[name] if name in table.column_names else absent for name in schema.names}
+    return pa.table(columns).cast(schema)
 
 
-def _pair(row: Row) -> tuple[str, str]:
-    left_id, right_id, _, _, left_hash, right_hash = row[: len(STORED)]
-    return left_hash or left_id, right_hash or right_id
+def _select(connection: sqlite3.Connection, task: str, lefts: list[str] | None = None) -> list[Row]:
+    query = f"""
+        SELECT {", ".join(HISTORY.names)} FROM labels WHERE task = :task
+        AND (:lefts = 'null'
+             OR coalesce(left_hash, left_id) IN (SELECT value FROM json_each(:lefts)))
+        ORDER BY sequence
+    """
+    found = connection.execute(query, {"task": task, "lefts": json.dumps(lefts)})
+    return list(map(Row._make, found))
 
 
-def _by_pair(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
-    pairs: dict[tuple[str, str], list[Row]] = {}
+def _by_pair(rows: Sequence[Row]) -> dict[Pair, list[Row]]:
+    pairs: dict[Pair, list[Row]] = {}
     for row in dict.fromkeys(rows):
-        pairs.setdefault(_pair(row), []).append(row)
+        pairs.setdefault(row.pair, []).append(row)
     return pairs
 
 
-def _standing(history: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
-    batch = HISTORY.names.index("batch")
+def _standing(history: Sequence[Row]) -> dict[Pair, list[Row]]:
     return {
-        pair: [row for row in rows if row[batch] == rows[-1][batch]]
+        pair: [row for row in rows if row.batch == rows[-1].batch]
         for pair, rows in _by_pair(history).items()
     }
 
 
-def _said(rows: Sequence[Row]) -> set[Row]:
-    return {row[2:4] for row in rows}
+def _said(rows: Sequence[Row]) -> set[tuple[Any, ...]]:
+    return {(row.label, row.origin, row.chance) for row in rows if row.label is not None}
 
 
 def _table(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
     return pa.table([[row[place] for row in rows] for place in range(len(schema))], schema=schema)
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

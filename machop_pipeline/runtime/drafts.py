@@ -1,0 +1,68 @@
+"""Writes a file whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from machop_pipeline.runtime.errors import InputError
+
+PREFIX = ".machop-draft-"
+SECONDS_TO_LOCK = 60
+
+
+@contextmanager
+def drafts_in(folder: Path, destination: Path) -> Iterator[Path]:
+    """A scratch folder on the destination's disk, so that a rename can finish the job."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(folder)
+        with (
+            tempfile.TemporaryDirectory(prefix=PREFIX, dir=folder) as scratch,
+            FileLock(Path(scratch, "lock")),
+        ):
+            Path(scratch, "files").mkdir()
+            yield Path(scratch, "files")
+    except OSError as error:
+        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file stands where a folder is needed" if in_the_way else error.strerror or error
+        raise InputError(
+            f"{destination}: cannot write there ({cause}). Choose another place, "
+            "or check its permissions, the free space, and that no program holds it open."
+        ) from error
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a draft, which takes the name `path` only if the block succeeds."""
+    if path.is_char_device() or path.is_fifo():  # such as /dev/stdout: never to be replaced
+        yield path
+        return
+    with drafts_in(path.parent, path) as scratch:
+        yield scratch / path.name
+        flush(scratch / path.name)
+        (scratch / path.name).replace(path)
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A killed writer's lock is free. A draft without `files` may be about to take its lock."""
+    for draft in folder.glob(f"{PREFIX}*"):
+        with suppress(OSError):  # in use, someone else's, or just finished
+            if (draft / "files").is_dir():
+                with FileLock(draft / "lock", timeout=0):
+                    shutil.rmtree(draft / "files")
+                shutil.rmtree(draft)
+            elif time.time() - draft.stat().st_mtime > SECONDS_TO_LOCK:
+                shutil.rmtree(draft)
