@@ -7,3 +7,10 @@ tasks:
     labels: data/product_labels.csv
   suppliers:
     left: data/suppliers.csv
+  hiring:
+    preset: job-resume
+    left: hiring/jobs.csv
+    right: hiring/resumes
+    labels: hiring/labels.csv
+    matcher: cascade
+    transformer: {layers: 3, max_length: 160, token_budget: 120000}

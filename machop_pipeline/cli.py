@@ -13,6 +13,7 @@ from typing import NoReturn
 from machop_pipeline.runtime.errors import InputError
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+EXPLANATION = "explanation.html"
 CARDINALITIES = ("auto", "one-to-one", "one-to-many", "many-to-one", "many-to-many")
 
 
@@ -53,6 +54,7 @@ def _match(args: argparse.Namespace) -> None:
         args.labels,
         args.relation,
         args.matcher,
+        preset=args.preset,
         id=args.id,
         cardinality=args.cardinality,
         out=args.out,
@@ -65,6 +67,32 @@ def _score(args: argparse.Namespace) -> None:
 
     scored = score(args.left, args.right, args.pairs, args.model, id=args.id, out=args.out)
     print(f"Scored {len(scored):,} pairs; {scored['match'].sum():,} match.", file=sys.stderr)
+
+
+def _explain(args: argparse.Namespace) -> None:
+    from machop_pipeline.reporting.publish import publishing
+    from machop_pipeline.reporting.report import write_explanation
+
+    if bool(args.task) == bool(args.model) or bool(args.model) != bool(args.left):
+        raise InputError("give either --task, or --model with --left. See 'machop explain --help'.")
+    if args.out and args.out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{args.out}: the explanation is a web page. End its name with .html.")
+    if args.task:
+        from machop_pipeline.orchestration.commands import explain_task
+
+        explanation, folder = explain_task(args.task, args.left_id, args.right_id)
+    else:
+        from machop_pipeline.api import explain
+
+        pair = args.left, args.right, args.left_id, args.right_id
+        explanation, folder = explain(*pair, args.model, id=args.id), args.model.parent
+    print(explanation)
+    if args.out:
+        write_explanation(explanation, args.out)
+    else:
+        with publishing(folder) as draft:
+            write_explanation(explanation, draft / EXPLANATION)
+    print(f"Open {args.out or folder / EXPLANATION} to see it in full.")
 
 
 def _init(args: argparse.Namespace) -> None:
@@ -80,6 +108,7 @@ def _init(args: argparse.Namespace) -> None:
         labels=args.labels[0] if args.labels else None,
         relation=args.relation,
         matcher=args.matcher,
+        preset=args.preset,
         cardinality=args.cardinality,
     )
 
@@ -138,6 +167,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, metavar="FILE", help="the CSV file to write")
     add("--id", metavar="COLUMN", help="the id column (default: the one the model was made with)")
 
+    add = command("explain", _explain, "show why a pair has its score")
+    add("left_id", metavar="LEFT_ID")
+    add("right_id", metavar="RIGHT_ID")
+    add("--task", metavar="NAME", help="a task of ./machop.yaml that has been run")
+    add("--model", type=Path, metavar="DIR", help="or else the model folder of a match")
+    add("--left", type=Path, metavar="LEFT", help="with --model: the records of LEFT_ID")
+    add("--right", type=Path, metavar="RIGHT", help="those of RIGHT_ID, unless they are the same")
+    add("--id", metavar="COLUMN", help="the id column (default: the one the model was made with)")
+    add("--out", type=Path, metavar="FILE", help=f"default: {EXPLANATION} beside the model")
+
     add = command("init", _init, "add a task to ./machop.yaml")
     _task_options(add)
     add("--task", required=True, metavar="NAME", help="the name of the new task")
@@ -159,7 +198,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _task_options(add: Callable[..., object]) -> None:
-    add("left", type=Path, metavar="LEFT", help="CSV, TSV, xlsx, Parquet, JSON(L) or text")
+    add(
+        "left",
+        type=Path,
+        metavar="LEFT",
+        help="CSV, TSV, xlsx, Parquet, JSON(L), text, or a folder of documents",
+    )
     add("right", type=Path, nargs="?", metavar="RIGHT", help="leave out to find duplicates in LEFT")
     add(
         "--labels",
@@ -170,11 +214,11 @@ def _task_options(add: Callable[..., object]) -> None:
         help="left_id,right_id,label, or a filled-in review.xlsx; match takes several",
     )
     add("--id", metavar="COLUMN", help="the id column (default: id, else the row number)")
-    add("--relation", default="same", help="what a match means (default: same)")
-    add("--matcher", default="auto", help="auto (the default) or light")
+    add("--relation", help="same (the default), or related, which ranks each record's partners")
+    add("--matcher", help="auto (the default), light, sequenced, siamese or cascade")
+    add("--preset", help="job-job or job-resume: ready-made settings for postings and resumes")
     add(
         "--cardinality",
-        default="auto",
         metavar="KIND",
         help=f"{', '.join(CARDINALITIES)}. one-to-many lets a left record have several partners, "
         "and a right record one (default: auto, inferred from the data)",

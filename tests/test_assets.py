@@ -15,6 +15,7 @@ BEFORE_LABELS = [
     "raw_collections",
     "processed_entries",
     "blocked_candidates",
+    "injected_structures",
     "pair_features",
     "sampled_negatives",
 ]

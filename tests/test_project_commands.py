@@ -81,6 +81,9 @@ def test_a_low_validation_f1_exits_1_and_still_writes_the_results(project):
 def test_the_example_project_finds_its_answers_quietly(tmp_path):
     ignored = shutil.ignore_patterns(".machop", "out", "machop-labels")
     folder = shutil.copytree(CHECKOUT / "examples", tmp_path / "examples", ignore=ignored)
+    settings = yaml.safe_load((folder / "machop.yaml").read_text())
+    del settings["tasks"]["hiring"]  # test_transformer_tasks.py runs a smaller copy
+    (folder / "machop.yaml").write_text(yaml.safe_dump(settings))
     done = subprocess.run(machop("run"), cwd=folder, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr

@@ -109,11 +109,13 @@ def _empty_records(side: str, records: Collection) -> pa.Table:
 def _blockers(bench: Workbench) -> Any:
     blocking = bench.settings.blocking
     functions = (rule.function for rule in blocking.rules.leaves())
-    return blocking.model_dump(exclude={"min_recall"}), function_digests(functions, bench.task)
+    rules = blocking.model_dump(exclude={"min_recall"}), bench.settings.related.all_pairs
+    return rules, function_digests(functions, bench.task)
 
 
 @asset(
     "processed_entries",
+    "record_embeddings",
     reads=_blockers,
     checks=[
         Check(
@@ -137,7 +139,7 @@ def blocked_candidates(step: Step) -> Result:
                 [count / records],
                 f"{count:,} candidates, {count / records:.1f} a record.",
                 low=1 / records,
-                high=MAX_CANDIDATES_A_RECORD,
+                high=MAX_CANDIDATES_A_RECORD if step.settings.relation == "same" else None,
             )
         },
     )
@@ -149,13 +151,12 @@ def _prior_files(bench: Workbench) -> Any:
 
 
 def load_prior(bench: Workbench) -> Prior:
-    from machop_pipeline.matchers.prior import Prior
+    from machop_pipeline.stages.preparing import starting_point
 
-    folder = bench.settings.training.prior
-    return Prior.load(folder and bench.task.root / folder)
+    return starting_point(bench.settings, bench.task.root)
 
 
-@asset("blocked_candidates", "processed_entries", reads=_prior_files)
+@asset("blocked_candidates", "processed_entries", "record_embeddings", reads=_prior_files)
 def pair_features(step: Step) -> Result:
     """One row per candidate, with its similarity features."""
     from machop_pipeline.blocking.candidates import candidates_of

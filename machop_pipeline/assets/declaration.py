@@ -12,6 +12,7 @@ import pyarrow as pa
 from machop_pipeline.assets.checks import Check, Expectation, Verdict
 from machop_pipeline.resources.project import Task
 from machop_pipeline.runtime.artifact_store import Artifact, ArtifactStore, Tables
+from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.label_store import LabelStore
 from machop_pipeline.runtime.records import Sides
@@ -19,6 +20,7 @@ from machop_pipeline.runtime.settings import TaskSettings
 
 if TYPE_CHECKING:
     from machop_pipeline.processing.corpus import Corpus
+    from machop_pipeline.stages.preparing import Workplace
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,18 @@ class Workbench:
     artifacts: ArtifactStore
     labels: LabelStore
     executor: Executor = LOCAL
+    device: Device | None = None  # in place of the task's
 
     @property
     def settings(self) -> TaskSettings:
         return self.task.settings
+
+    @property
+    def place(self) -> Workplace:
+        from machop_pipeline.stages.preparing import Workplace
+
+        device = self.device or Device(**self.settings.device.model_dump())
+        return Workplace(self.task.root, self.task.cache, device, self.executor)
 
     def current(self, asset: str) -> Artifact | None:
         return self.artifacts.current(self.task.name, asset)
@@ -58,9 +68,16 @@ class Step(Workbench):
 
     @cached_property
     def corpus(self) -> Corpus:
+        from safetensors.numpy import load_file
+
+        from machop_pipeline.blocking.affinity import RelatedCorpus
         from machop_pipeline.processing.corpus import Corpus
 
-        return Corpus.load(self.upstream["processed_entries"].folder / "corpus")
+        corpus = Corpus.load(self.upstream["processed_entries"].folder / "corpus")
+        if stored := self.upstream.get("record_embeddings"):
+            added: dict[str, Any] = load_file(stored.folder / "vectors.safetensors")
+            return RelatedCorpus(**vars(corpus), **added, encoder=stored.facts["counts"]["encoder"])
+        return corpus
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,7 @@ class Result:
     counts: dict[str, Any]
     checks: dict[str, Expectation] = field(default_factory=dict)
     read: Any = None  # the new value of `reads`, for a step that changes it
+    curve: Sequence[dict[str, Any]] = ()  # one row per epoch of training
 
 
 @dataclass(frozen=True)

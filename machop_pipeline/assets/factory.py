@@ -6,12 +6,14 @@ from typing import Any
 import dagster as dg
 
 from machop_pipeline.assets.checks import Verdict
+from machop_pipeline.assets.curves import curve_markdown
 from machop_pipeline.assets.declaration import Asset, Workbench, verdicts_of
 from machop_pipeline.assets.graph import task_assets
 from machop_pipeline.assets.materialize import UpstreamError, materialize
 from machop_pipeline.resources.project import Task
 from machop_pipeline.resources.services import (
     ArtifactStoreResource,
+    DeviceResource,
     ExecutorResource,
     LabelStoreResource,
 )
@@ -52,11 +54,11 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
         machop_artifacts: ArtifactStoreResource,
         machop_labels: LabelStoreResource,
         machop_executor: ExecutorResource,
+        machop_device: DeviceResource,
     ) -> Iterator[dg.MaterializeResult]:
-        bench = Workbench(
-            task, machop_artifacts.open(), machop_labels.open(), machop_executor.open()
-        )
+        services = machop_artifacts.open(), machop_labels.open(), machop_executor.open()
         try:
+            bench = Workbench(task, *services, machop_device.open(task.settings.device))
             artifact = materialize(asset, bench)
         except (InputError, UpstreamError, OSError) as error:
             raise dg.Failure(str(error), allow_retries=False) from error
@@ -73,6 +75,7 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
                     for name, rows in artifact.facts["previews"].items()
                     if rows
                 },
+                **_learning(artifact.facts["curve"]),
                 "seconds": artifact.facts["seconds"],
                 "artifact": dg.MetadataValue.path(artifact.folder),
             },
@@ -80,6 +83,12 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
         )
 
     return compute
+
+
+def _learning(curve: list[dict[str, Any]]) -> dict[str, Any]:
+    if not curve:
+        return {}
+    return {"learning curve": dg.MetadataValue.md(curve_markdown(curve)), "epochs": _table(curve)}
 
 
 def _result(name: str, verdict: Verdict) -> dg.AssetCheckResult:

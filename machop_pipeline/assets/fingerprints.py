@@ -31,6 +31,12 @@ def input_digest(path: Path | None) -> str | None:
         return None
 
 
+def model_digest(name: str | None, task: Task) -> list[str | None]:
+    """The files of a model that is given as a folder."""
+    files = sorted((task.root / Path(name).expanduser()).glob("*")) if name else []
+    return [input_digest(file) for file in files if file.is_file()]
+
+
 def function_digests(names: Iterable[str | None], task: Task) -> list[str | None]:
     return [
         input_digest(function_file(name, task.root) or _module_file(name)) for name in names if name

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from machop_pipeline.assets import candidates, results, training
+from machop_pipeline.assets import candidates, results, text, training
 from machop_pipeline.assets.declaration import Asset
 from machop_pipeline.runtime.settings import TaskSettings
 
 ASSETS = [
     candidates.raw_collections,
     candidates.processed_entries,
+    text.record_embeddings,
+    text.topic_classifier,
     candidates.blocked_candidates,
+    text.injected_structures,
     candidates.pair_features,
     training.sampled_negatives,
     training.labels,

@@ -21,7 +21,7 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
     name = bench.task.name
     with bench.artifacts.lock(name), bench.artifacts.draft(name, asset.name) as draft:
         started = perf_counter()
-        upstream = _usable_upstream(asset, bench)
+        upstream = usable_upstream(asset, bench)
         # Taken first, so that a file edited during the step leaves the asset stale.
         read = asset.reads(bench)
         result = asset.compute(Step(**vars(bench), upstream=upstream, draft=draft))
@@ -29,6 +29,7 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
         facts = {
             "lineage": lineage(asset, upstream),
             "counts": result.counts,
+            "curve": list(result.curve),
             "checks": {check: asdict(verdict) for check, verdict in verdicts.items()},
             "previews": previews(draft, upstream.get("processed_entries")),
             "seconds": round(perf_counter() - started, 2),
@@ -38,7 +39,7 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
         )
 
 
-def _usable_upstream(asset: Asset, bench: Workbench) -> dict[str, Artifact]:
+def usable_upstream(asset: Asset, bench: Workbench) -> dict[str, Artifact]:
     """A run started in the UI can select any assets, so each one checks what it builds on."""
     needed = ancestors(asset, bench.settings)
     upstream = {other.name: found for other in needed if (found := bench.current(other.name))}

@@ -16,7 +16,8 @@ from machop_pipeline.assets.label_files import (
     take_in_edits,
 )
 from machop_pipeline.assets.previews import ROWS
-from machop_pipeline.assets.training import load_audit, load_located, load_matcher
+from machop_pipeline.assets.text import structured_records
+from machop_pipeline.assets.training import cut_off, load_audit, load_located, load_matcher
 from machop_pipeline.labels.locate import with_ids
 from machop_pipeline.reporting.outputs import every_record_clustered, write_clusters, write_matches
 from machop_pipeline.reporting.publish import REVIEW, publishing
@@ -24,18 +25,28 @@ from machop_pipeline.runtime.label_store import LABELS
 
 if TYPE_CHECKING:
     from machop_pipeline.resolution.resolve import Resolution
+    from machop_pipeline.stages.outputs import Scorer
 
 MAX_CLUSTER = 100
 
 
-@asset("trained_matcher", "pair_features")
+def load_scorer(step: Step) -> Scorer:
+    from machop_pipeline.stages.outputs import Scorer
+
+    texts = step.sides, structured_records(step), step.corpus
+    return Scorer(load_matcher(step), *texts, step.read("pair_features"), step.place)
+
+
+@asset("trained_matcher", "pair_features", "injected_structures")
 def scored_pairs(step: Step) -> Result:
     """One row per candidate, with its probability of being a match."""
-    matcher = load_matcher(step)
-    scored = matcher.score(step.corpus, step.read("pair_features"), executor=step.executor)
+    scored = load_scorer(step).score()
     step.draft.write(pairs=scored)
-    above = pc.sum(pc.greater_equal(scored["score"], matcher.threshold)).as_py() or 0
-    return Result({"pairs": len(scored), "above the cut-off": above})
+    above = pc.sum(pc.greater_equal(scored["score"], cut_off(step))).as_py() or 0
+    rescored = pc.sum(scored["rescored"]).as_py() or None
+    return Result(
+        {"pairs": len(scored), "above the cut-off": above, "by the transformer": rescored}
+    )
 
 
 @asset(
@@ -45,22 +56,23 @@ def scored_pairs(step: Step) -> Result:
     outputs=["matches.csv"],
 )
 def matches(step: Step) -> Result:
-    """One row per matching pair, best first. Every label is honoured."""
-    from machop_pipeline.resolution.resolve import resolve
+    """One row per matching or ranked pair, best first. Every label is honoured."""
+    from machop_pipeline.stages.outputs import settle
 
-    resolution = resolve(
+    resolution = settle(
         step.sides,
         step.read("scored_pairs"),
         step.read("labels"),
-        load_matcher(step).threshold,
-        step.settings.cardinality,
+        cut_off(step),
+        step.settings,
     )
     step.draft.write(
         pairs=resolution.matches,
         clusters=resolution.clusters,
         contradictions=resolution.contradictions,
     )
-    with publishing(step.task.out) as out:
+    retired = ["clusters.csv"] if step.settings.relation == "related" else []
+    with publishing(step.task.out, retired=retired) as out:
         write_matches(step.sides, resolution.matches, out / "matches.csv")
     return Result({"matches": len(resolution.matches), "cardinality": resolution.cardinality})
 
@@ -83,6 +95,7 @@ def load_resolution(step: Step) -> Resolution:
         Check("labels_honoured", "No pair labelled 0 is joined by pairs labelled 1."),
     ],
     outputs=["clusters.csv"],
+    used_if=lambda task: task.relation == "same",
 )
 def clusters(step: Step) -> Result:
     """One row per record, with its cluster."""
@@ -124,7 +137,7 @@ def label_queue(step: Step) -> Result:
     pairs = queue.label_queue(
         step.read("scored_pairs"),
         step.read("labels"),
-        load_matcher(step).threshold,
+        cut_off(step),
         REVIEW_SIZE,
         single=step.sides.single,
     )
@@ -142,14 +155,13 @@ def label_queue(step: Step) -> Result:
 
 @asset("matches", "scored_pairs", "labels", outputs=["report.html"])
 def report(step: Step) -> Result:
-    """The report: the funnel from records to clusters, scores, blocking recall and samples."""
+    """The report: the funnel from records to clusters, scores, recall and explanations."""
     from machop_pipeline.processing.pipeline import Processed
     from machop_pipeline.reporting.outcome import Outcome
     from machop_pipeline.reporting.report import write_report
-    from machop_pipeline.stages import score_past_cut
 
-    matcher, resolution = load_matcher(step), load_resolution(step)
-    blocked, features = step.read("blocked_candidates"), step.read("pair_features")
+    scorer, resolution = load_scorer(step), load_resolution(step)
+    matcher, blocked = scorer.matcher, step.read("blocked_candidates")
     found = Outcome(
         settings=step.settings,
         processed=Processed(step.sides, step.read("processed_entries", "dropped")),
@@ -160,9 +172,8 @@ def report(step: Step) -> Result:
         training=matcher.summary,
         scored=step.read("scored_pairs"),
         resolution=resolution,
-        past_cut=score_past_cut(
-            matcher, step.corpus, features, blocked, resolution, step.settings.seed, step.executor
-        ),
+        past_cut=scorer.past_cut(blocked, resolution, step.settings.seed),
+        explain=scorer.explain,
     )
     step.draft.write(best_matches=resolution.matches[:ROWS])
     with publishing(step.task.out) as out:

@@ -12,18 +12,22 @@ import pyarrow.compute as pc
 from machop_pipeline.assets.candidates import load_prior
 from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
+from machop_pipeline.assets.fingerprints import function_digests, model_digest
 from machop_pipeline.assets.label_files import label_files, standing_labels, take_in_edits
 from machop_pipeline.assets.previews import ROWS
+from machop_pipeline.assets.text import structured_records, topics_of
 from machop_pipeline.labels.locate import Located, locate_labels, with_ids
 from machop_pipeline.reporting.outputs import write_csv
 from machop_pipeline.reporting.publish import publishing
+from machop_pipeline.runtime.artifact_store import Artifact, digest_of
 
 if TYPE_CHECKING:
     from machop_pipeline.blocking.audit import BlockingAudit
-    from machop_pipeline.matchers.light import LightMatcher
+    from machop_pipeline.cascade.matcher import Matcher
 
 IDS = ["left_id", "right_id"]
 MISSED = "missed_matches.csv"
+BASIS = "basis.txt"
 
 
 @asset(
@@ -178,34 +182,47 @@ def training_set(step: Step) -> Result:
     )
 
 
+def _matcher_settings(bench: Workbench) -> Any:
+    transformer = bench.settings.transformer
+    return (
+        bench.settings.model_dump(
+            include={"relation", "matcher", "training", "transformer", "seed"}
+        ),
+        function_digests([transformer.serializer], bench.task),
+        model_digest(transformer.backbone, bench.task),
+    )
+
+
 @asset(
     "training_set",
     "blocking_audit",
     "pair_features",
-    reads=lambda bench: bench.settings.model_dump(
-        include={"relation", "matcher", "training", "seed"}
-    ),
+    "injected_structures",
+    reads=_matcher_settings,
     checks=[Check("validation_f1", "F1 on held-out labels is at least `training.min_f1`.", "fail")],
     outputs=["model"],
 )
 def trained_matcher(step: Step) -> Result:
-    """The matcher and its cut-off: the pretrained prior, adapted to the task and its labels."""
-    from machop_pipeline.matchers.light_training import train_light
-    from machop_pipeline.stages import save_model
+    """The matcher and its cut-off: the light matcher, and a transformer where one is used."""
+    from machop_pipeline.stages.models import train_model
 
     settings, pairs = step.settings, step.read("training_set")
-    matcher = train_light(
+    model = train_model(
+        settings,
         step.corpus,
         step.read("pair_features"),
         pairs,
-        settings.training,
         load_prior(step),
-        seed=settings.seed,
-        executor=step.executor,
+        structured_records(step),
+        step.place,
+        topics=topics_of(step),
+        previous=_previous(step),
     )
+    matcher = model.matcher
     with publishing(step.task.out) as out:
         for folder in (step.draft.folder, out):
-            save_model(matcher, settings, step.sides.single, folder / "model")
+            model.save(folder / "model")
+    (step.draft.folder / BASIS).write_text(_basis(step))
     step.draft.write(training_pairs=pairs[:ROWS])
 
     summary, floor = matcher.summary, settings.training.min_f1
@@ -218,12 +235,36 @@ def trained_matcher(step: Step) -> Result:
     if f1 is not None and f1 < floor:
         message += " Look for wrong labels, or add more."
     return Result(
-        {"labels": summary["labels"], "cut-off": matcher.threshold, "validation F1": f1},
+        {
+            "matcher": matcher.kind,
+            "labels": summary["labels"],
+            "cut-off": matcher.threshold,
+            "validation F1": f1,
+        },
         {"validation_f1": between([f1], message, low=floor)},
+        curve=summary.get("curve") or [],
     )
 
 
-def load_matcher(step: Step) -> LightMatcher:
-    from machop_pipeline.matchers.light import LightMatcher
+def _basis(step: Step) -> str:
+    """All that a transformer depends on, apart from the labels."""
+    return digest_of([_matcher_settings(step), step.upstream["injected_structures"].data_version])
 
-    return LightMatcher.load(step.upstream["trained_matcher"].folder / "model")
+
+def _previous(step: Step) -> Matcher | None:
+    """The last matcher, whose transformer `auto` keeps until the labels have doubled."""
+    last = step.current("trained_matcher") if step.settings.matcher == "auto" else None
+    if not (last and last.facts["curve"]) or (last.folder / BASIS).read_text() != _basis(step):
+        return None
+    return load_matcher(step, last)
+
+
+def load_matcher(step: Step, stored: Artifact | None = None) -> Matcher:
+    from machop_pipeline.stages import models
+
+    folder = (stored or step.upstream["trained_matcher"]).folder / "model"
+    return models.load_matcher(folder, step.settings, step.task.root)
+
+
+def cut_off(step: Step) -> float:
+    return step.upstream["trained_matcher"].facts["counts"]["cut-off"]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -65,6 +65,7 @@ class _Space:
 class RelatedCorpus(Corpus):
     """A corpus with each record's sentence vector, numbered as its records are."""
 
+    encoder: str
     vectors: NDArray[np.float32]  # zero where a record was not encoded
     neighbours: NDArray[np.int32]  # (records, neighbours)
     borrowed: NDArray[np.float32]  # likewise: the weight of each
@@ -88,15 +89,34 @@ class RelatedCorpus(Corpus):
                 cosine[part] = np.einsum("ij,ij->i", self.vectors[a[part]], self.vectors[b[part]])
 
         if len(a):
-            self._space().map_rows(gather, np.unique(a), others, executor)
+            self._space.map_rows(gather, np.unique(a), others, executor)
         even, spread = self.scale
         standing = (similarity - self.discounts[a] - self.discounts[b] - even) / spread
         return {
-            # arcsinh keeps the best pairs' scores apart, where a plain logit would round to 1.
-            START: 2.5 * np.arcsinh(standing),
+            START: _logit(standing),
             "encoder_cosine": np.where(cosine == 0, np.nan, cosine),
             "neighbourhood_cosine": similarity,
         }
+
+    def parts_of_start(self, pairs: pa.Table, rest: str) -> dict[str, NDArray]:
+        """The starting logit of a few pairs, split by its causes against an average pair."""
+        (a, b), (left, right) = self.records_of(pairs), _ends(self)
+        terms, meanings = self._space.terms, self._space.meanings
+        usual = {
+            "terms": terms[left].mean(axis=0) @ terms[right].mean(axis=0),
+            "meaning": meanings[left].mean(axis=0) @ meanings[right].mean(axis=0),
+            "rivals": -self.discounts[left].mean() - self.discounts[right].mean(),
+        }
+        found = {
+            "terms": (terms[a] * terms[b]).sum(axis=1),
+            "meaning": (meanings[a] * meanings[b]).sum(axis=1),
+            "rivals": -self.discounts[a] - self.discounts[b],
+        }
+        even, spread = self.scale
+        base = np.full(len(a), _logit((sum(usual.values()) - even) / spread))
+        gaps = {name: found[name] - usual[name] for name in found}
+        slope = (np.asarray(pairs[START]) - base) / (sum(gaps.values()) + 1e-12)
+        return {name: gap * slope for name, gap in gaps.items()} | {rest: base}
 
     def best_partners(self, k: int, all_pairs: int, executor: Executor = LOCAL) -> pa.Table:
         """left, right, rank, in_cut. Ranks are among the partners of the smaller side's record."""
@@ -123,17 +143,18 @@ class RelatedCorpus(Corpus):
         def best(_: NDArray, block: NDArray) -> NDArray:
             return others[_top(block - self.discounts[others], depth)].ravel()
 
-        partners = np.concatenate(self._space().map_rows(best, records, others, executor))
+        partners = np.concatenate(self._space.map_rows(best, records, others, executor))
         rank = np.tile(np.arange(1, depth + 1, dtype=np.int32), len(records))
         return np.repeat(records, depth), partners, rank, rank <= cut
 
+    @cached_property
     def _space(self) -> _Space:
         return _filled_out(_plain_space(self, self.meanings), self.neighbours, self.borrowed)
 
 
-def relate(corpus: Corpus, vectors: NDArray, executor: Executor = LOCAL) -> dict[str, NDArray]:
+def relate(corpus: Corpus, vectors: NDArray, executor: Executor = LOCAL) -> dict[str, Any]:
     """The arrays that make a RelatedCorpus of a corpus."""
-    plain, encoded = _plain_space(corpus, _centred(vectors)), _numbers(vectors.any(axis=1))
+    plain, encoded = _plain_space(corpus, _centred(vectors)), np.flatnonzero(vectors.any(axis=1))
     neighbours = np.zeros((len(corpus), min(_NEIGHBOURS, len(encoded) - 1)), np.int32)
     borrowed = np.zeros(neighbours.shape, np.float32)
 
@@ -171,13 +192,14 @@ def relate(corpus: Corpus, vectors: NDArray, executor: Executor = LOCAL) -> dict
     }
 
 
+def _logit(standing: NDArray) -> NDArray:
+    # Flattened, or the scores of the best pairs would all round to 1.
+    return 2.5 * np.arcsinh(standing)
+
+
 def _ends(corpus: Corpus) -> tuple[NDArray, NDArray]:
     records = np.arange(len(corpus), dtype=np.int32)
     return records[: corpus.left_count], records[corpus.right_start :]
-
-
-def _numbers(chosen: NDArray) -> NDArray[np.int32]:
-    return np.flatnonzero(chosen).astype(np.int32)
 
 
 def _centred(vectors: NDArray) -> NDArray[np.float32]:

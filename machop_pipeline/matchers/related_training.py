@@ -29,6 +29,12 @@ _FOLDS = 4
 _PENALTIES = (1000.0, 100.0, 10.0)
 _CLEARLY = 2.0  # standard errors
 _YARDSTICK = 2000
+_TREES: dict[str, Any] = {
+    "num_leaves": 8,
+    "min_data_in_leaf": 10,
+    "feature_fraction": 0.3,
+    "lambda_l2": 5,
+}
 
 
 def fit_related(
@@ -60,8 +66,7 @@ def fit_related(
 
     def trees(rows: NDArray, start: NDArray) -> Trees:
         known = examples.filter(rows), names, labels[rows], np.ones(rows.sum())
-        shape = {"num_leaves": 8, "min_data_in_leaf": 10, "feature_fraction": 0.3, "lambda_l2": 5}
-        return fit_trees(*known, start=start[rows], rounds=80, seed=seed, **shape)
+        return fit_trees(*known, start=start[rows], rounds=80, seed=seed, **_TREES)
 
     def logits(part: Any, pairs: pa.Table) -> NDArray:
         return part.logits(corpus, pairs) if isinstance(part, Feedback) else part.logits(pairs)

@@ -42,6 +42,9 @@ def add_task(folder: Path, name: str, **entries: Any) -> None:
     }
     key = next((key for key in document if key.strip().lower() == "tasks"), "tasks")
     document[key] = document.get(key) or {}
-    document[key][name] = settings.model_dump(mode="json", exclude_defaults=True)
+    # Only what was given, so that a preset's own keys stay out of the file.
+    given = {key for key, value in entries.items() if value is not None}
+    written = settings.model_dump(mode="json", exclude_defaults=settings.preset is None)
+    document[key][name] = {key: value for key, value in written.items() if key in given}
     with whole_file(path) as draft:
         yaml.dump(document, draft)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from machop_pipeline.blocking.audit import BlockingAudit
 from machop_pipeline.labels.locate import Located
 from machop_pipeline.processing.pipeline import Processed
+from machop_pipeline.reporting.explanation import Explanation
 from machop_pipeline.resolution.resolve import Resolution
 from machop_pipeline.runtime.settings import TaskSettings
 from machop_pipeline.selection.past_cut import PastCut
@@ -26,4 +28,10 @@ class Outcome:
     training: dict[str, Any]  # the matcher's summary
     scored: pa.Table
     resolution: Resolution
-    past_cut: PastCut | None  # from stages.score_past_cut
+    past_cut: PastCut | None
+    explain: Callable[[pa.Table], list[Explanation]]  # takes rows of `scored`
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the result is each record's ranked partners, in place of clusters."""
+        return self.settings.relation == "related"

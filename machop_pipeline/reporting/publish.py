@@ -8,7 +8,7 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -60,11 +60,14 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def publishing(folder: Path, labels: pa.Table | None = None) -> Iterator[Path]:
+def publishing(
+    folder: Path, labels: pa.Table | None = None, retired: Sequence[str] = ()
+) -> Iterator[Path]:
     """Yield an empty folder, whose files move into `folder` if the block succeeds.
 
     A file in the way is renamed and kept unless it is an untouched earlier output, or a
-    review.xlsx whose labels are all among `labels` (left_id, right_id, label).
+    review.xlsx whose labels are all among `labels` (left_id, right_id, label). Untouched
+    earlier outputs go if they are among `retired`, or are parts of a model that is replaced.
     """
     with drafts_in(folder, folder) as scratch:
         new, old = scratch / "new", scratch / "old"
@@ -88,6 +91,13 @@ def publishing(folder: Path, labels: pa.Table | None = None) -> Iterator[Path]:
 
         # Old files leave before new ones arrive, so that even a kill cannot mix two runs.
         moves = [(folder / name, kept.get(name, old / name)) for name in in_the_way]
+        moves += [
+            (folder / name, old / name)
+            for name in sorted(ledger.keys() - names)
+            if (name in retired or name.startswith("model/") and (new / "model").is_dir())
+            and ".." not in Path(name).parts
+            and _replaceable(folder / name, ledger[name], None)
+        ]
         moves += [(new / name, folder / name) for name in [*names, LEDGER]]
         with ExitStack() as undo:
             for source, target in moves:

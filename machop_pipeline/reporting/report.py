@@ -1,44 +1,40 @@
-"""report.html: one self-contained page about a run."""
+"""Self-contained pages: report.html about a run, and the explanation of one pair."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from machop_pipeline.reporting import sections
+from machop_pipeline.reporting.explanation import Explanation
 from machop_pipeline.reporting.outcome import Outcome
+from machop_pipeline.reporting.pages import render
 from machop_pipeline.reporting.publish import whole_file
 
 # Each name is a template in templates/. A section whose function returns None is left out.
 SECTIONS = {
     "summary": sections.summary,
+    "partners": sections.partners,
     "funnel": sections.funnel,
     "scores": sections.scores,
     "blocking": sections.blocking,
     "labels": sections.labels,
     "dropped": sections.dropped,
+    "explanations": sections.explanations,
     "samples": sections.samples,
 }
 
 
 def write_report(outcome: Outcome, path: Path) -> None:
-    import jinja2
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
-        "number": "{:,}".format,
-        "percent": "{:.1%}".format,
-        "file_name": lambda name: Path(name).name,
-    }
     facts = {name: section(outcome) for name, section in SECTIONS.items()}
-    page = templates.get_template("report.html").render(
-        sides=outcome.processed.sides,
-        sections={name: section for name, section in facts.items() if section is not None},
-    )
+    shown = {name: section for name, section in facts.items() if section is not None}
+    sides = outcome.processed.sides
+    _write(render("report.html", sides=sides, ranks=outcome.ranks, sections=shown), path)
+
+
+def write_explanation(explanation: Explanation, path: Path) -> None:
+    _write(explanation.html(), path)
+
+
+def _write(page: str, path: Path) -> None:
     with whole_file(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

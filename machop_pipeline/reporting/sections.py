@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from machop_pipeline.blocking.audit import upper_bound
 from machop_pipeline.labels.locate import with_ids
+from machop_pipeline.processing.embeddings import record_texts
 from machop_pipeline.reporting.charts import recall_curve, score_histogram
 from machop_pipeline.reporting.outcome import Outcome
-from machop_pipeline.reporting.side_by_side import view_pairs
-from machop_pipeline.runtime.records import find_pairs, pair_keys
+from machop_pipeline.reporting.side_by_side import shorten, view_pairs
+from machop_pipeline.runtime.records import Collection, find_pairs, pair_keys, pair_rows
 
 Facts = dict[str, Any]
 
@@ -23,11 +24,13 @@ PROBLEM_PAIRS = 10  # shown side by side; the rest are named by their ids
 MOST_NAMED = 1000
 MOST_DROPPED = 50
 LONGEST_VALUE = 400
+RANKED_RECORDS, RANKED_PARTNERS = 6, 5
 
 
 def summary(outcome: Outcome) -> Facts:
-    matches, labelled = outcome.resolution.matches, outcome.located.pairs
-    sizes = _cluster_sizes(outcome)
+    matches, labelled = _matches(outcome), outcome.located.pairs
+    left, right = pair_rows(matches)
+    ends = [np.append(left, right)] if outcome.processed.sides.single else [left, right]
     unlabelled = matches["score"].to_numpy()[find_pairs(matches, labelled) < 0]
     alerts = [outcome.training.get("note")]
     if outcome.audit.status == "fail":
@@ -35,30 +38,63 @@ def summary(outcome: Outcome) -> Facts:
     return {
         "matches": len(matches),
         "cardinality": outcome.resolution.cardinality,
-        "records": int(sizes.sum()) + len(outcome.processed.dropped),
-        "matched_records": int(sizes[sizes > 1].sum()),
+        "records": _kept(outcome) + len(outcome.processed.dropped),
+        "matched_records": sum(np.count_nonzero(np.bincount(rows)) for rows in ends),
         "labels": len(labelled),
         "labelled_matches": int(labelled["label"].to_numpy().sum()),
         "validation_f1": outcome.training.get("validation_f1"),
-        "mean_score": float(unlabelled.mean()) if len(unlabelled) else None,
+        "mean_score": float(unlabelled.mean()) if len(unlabelled) and not outcome.ranks else None,
         "alerts": [alert for alert in alerts if alert],
     }
 
 
+def partners(outcome: Outcome) -> Facts | None:
+    if not outcome.ranks:
+        return None
+    sides, ranked = outcome.processed.sides, outcome.resolution.matches
+    left, right = pair_rows(ranked)
+    scores, records = ranked["score"].to_numpy(), []
+    for row in pc.unique(ranked["left"])[:RANKED_RECORDS].to_pylist():
+        best = np.flatnonzero(left == row)[:RANKED_PARTNERS]
+        shown = [(*_caption(sides.partner, right[place]), scores[place]) for place in best]
+        records.append((*_caption(sides.left, row), shown))
+    return {"records": records, "count": len(sides.left), "threshold": outcome.threshold}
+
+
+def _caption(records: Collection, row: int) -> tuple[str, str]:
+    [(title, rest)] = record_texts(records.take([row]))
+    return records.ids[row].as_py(), shorten(title or rest, 70)
+
+
+def explanations(outcome: Outcome) -> Facts | None:
+    scored = outcome.scored
+    free = find_pairs(scored, outcome.located.pairs) < 0
+    values, accepted = scored["score"].to_numpy(), _accepted(outcome)
+    groups = {"A typical match": accepted & free, "The nearest miss": ~accepted & free}
+    found = {title: np.flatnonzero(among) for title, among in groups.items() if among.any()}
+    rows = [
+        among[np.argsort(values[among])[len(among) // 2 if accepted[among[0]] else -1]]
+        for among in found.values()
+    ]
+    if not rows:
+        return None
+    return {"pairs": list(zip(found, outcome.explain(scored.take(rows)), strict=True))}
+
+
 def funnel(outcome: Outcome) -> Facts:
-    sides, sizes = outcome.processed.sides, _cluster_sizes(outcome)
-    kept, left = int(sizes.sum()), len(sides.left)
+    kept, sizes = _kept(outcome), _cluster_sizes(outcome)
     above = int((outcome.scored["score"].to_numpy() >= outcome.threshold).sum())
-    possible = math.comb(left, 2) if sides.single else left * len(sides.partner)
     steps = [
         ("Records read", kept + len(outcome.processed.dropped), "record"),
         ("Records after processing", kept, "record"),
-        ("Possible pairs", possible, "candidate"),
+        ("Possible pairs", _possible(outcome), "candidate"),
         ("Candidates after blocking", len(outcome.scored), "candidate"),
         ("Candidates above the cut-off", above, "candidate"),
         ("Matching pairs", len(outcome.resolution.matches), "result"),
         ("Clusters of two or more", int((sizes > 1).sum()), "result"),
     ]
+    if outcome.ranks:
+        steps[-2:] = [("Rows in matches.csv", len(outcome.resolution.matches), "result")]
     longest = math.log1p(max(1, *(count for _, count, _ in steps)))
     return {
         "steps": [(name, count, math.log1p(count) / longest, kind) for name, count, kind in steps],
@@ -75,7 +111,9 @@ def scores(outcome: Outcome) -> Facts:
     }
 
 
-def blocking(outcome: Outcome) -> Facts:
+def blocking(outcome: Outcome) -> Facts | None:
+    if outcome.ranks and len(outcome.scored) == _possible(outcome):
+        return None
     audit, k = outcome.audit, outcome.settings.blocking.k
     recall_by_k = audit.recall_by_k if audit.total else _recall_of_accepted(outcome)
     return {
@@ -145,13 +183,33 @@ def _cluster_sizes(outcome: Outcome) -> np.ndarray:
     return pc.value_counts(outcome.resolution.clusters["cluster"]).field("counts").to_numpy()
 
 
+def _kept(outcome: Outcome) -> int:
+    sides = outcome.processed.sides
+    return len(sides.left) + (0 if sides.single else len(sides.partner))
+
+
+def _possible(outcome: Outcome) -> int:
+    sides = outcome.processed.sides
+    return math.comb(len(sides.left), 2) if sides.single else len(sides.left) * len(sides.partner)
+
+
+def _matches(outcome: Outcome) -> pa.Table:
+    """Of a ranking, the pairs that reach the cut-off, each once."""
+    listed = outcome.resolution.matches
+    if not outcome.ranks:
+        return listed
+    if outcome.processed.sides.single:
+        listed = listed.filter(pc.field("left") < pc.field("right"))
+    return listed.filter(pc.field("score") >= outcome.threshold)
+
+
 def _accepted(outcome: Outcome) -> np.ndarray:
-    return find_pairs(outcome.scored, outcome.resolution.matches) >= 0
+    return find_pairs(outcome.scored, _matches(outcome)) >= 0
 
 
 def _recall_of_accepted(outcome: Outcome) -> dict[int, float]:
     """Stops at k, since no match was looked for past it."""
-    matches, blocked = outcome.resolution.matches, outcome.blocked
+    matches, blocked = _matches(outcome), outcome.blocked
     matches = matches.filter(find_pairs(matches, outcome.located.pairs) < 0)
     ranks = blocked["rank"].filter(find_pairs(blocked, matches) >= 0)
     if ranks.null_count == len(ranks):
@@ -186,7 +244,7 @@ def _listing(outcome: Outcome, pairs: pa.Table) -> Facts:
     shown = zip(
         view_pairs(sides, first, longest=LONGEST_VALUE),
         pair_keys(first).tolist(),
-        np.isin(pair_keys(first), pair_keys(outcome.resolution.matches)),
+        np.isin(pair_keys(first), pair_keys(_matches(outcome))),
         strict=True,
     )
     named = with_ids(pairs.select(["left", "right"])[PROBLEM_PAIRS:MOST_NAMED], sides)

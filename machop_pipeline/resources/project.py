@@ -23,6 +23,10 @@ class Task:
         return self.root / "out" / self.name
 
     @property
+    def cache(self) -> Path:
+        return self.root / ".machop" / "cache"
+
+    @property
     def inputs(self) -> list[Path]:
         return [self.root / path for path in (self.settings.left, self.settings.right) if path]
 

@@ -1,4 +1,4 @@
-"""Dagster resources that wrap the stores and the executor."""
+"""Dagster resources that wrap the stores, the executor and the device."""
 
 from pathlib import Path
 
@@ -6,8 +6,10 @@ import dagster as dg
 
 from machop_pipeline.resources.project import Project
 from machop_pipeline.runtime.artifact_store import ArtifactStore
+from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.label_store import LabelStore
+from machop_pipeline.runtime.settings import DeviceSettings
 
 
 class ArtifactStoreResource(dg.ConfigurableResource):
@@ -37,10 +39,21 @@ class ExecutorResource(dg.ConfigurableResource):
         return Executor(self.threads)
 
 
+class DeviceResource(dg.ConfigurableResource):
+    """Where transformers run. What is left out comes from each task's `device`."""
+
+    kind: str | None = None
+    precision: str | None = None
+
+    def open(self, task: DeviceSettings) -> Device:
+        return Device(self.kind or task.kind, self.precision or task.precision)
+
+
 def project_resources(project: Project) -> dict[str, dg.ConfigurableResource]:
     # The prefix keeps these apart from the resources of a project that takes the assets in.
     return {
         "machop_artifacts": ArtifactStoreResource(folder=str(project.artifact_folder)),
         "machop_labels": LabelStoreResource(path=str(project.label_file)),
         "machop_executor": ExecutorResource(),
+        "machop_device": DeviceResource(),
     }

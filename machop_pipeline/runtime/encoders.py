@@ -7,8 +7,8 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from machop_pipeline.runtime.device import AUTO, Device
 from machop_pipeline.runtime.errors import InputError
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
@@ -36,9 +37,14 @@ def choose_encoder(collections: Sequence[Sequence[str]]) -> str:
     """The English encoder if its vocabulary holds most words of every collection."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    with _fetching(ENGLISH):
+    try:
         file = try_to_load_from_cache(ENGLISH, "tokenizer.json")
         file = file if isinstance(file, str) else hf_hub_download(ENGLISH, "tokenizer.json")
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The model {ENGLISH} cannot be downloaded. Check the network, "
+            "or set related.encoder to a folder that holds a sentence encoder."
+        ) from error
     vocabulary = json.loads(Path(file).read_bytes())["model"]["vocab"]
     for texts in collections:
         sample = " ".join(text[:2000] for text in texts[:: len(texts) // _SAMPLED_TEXTS + 1])
@@ -55,7 +61,8 @@ class SentenceEncoder:
 
     model: str
     cache: Path
-    device: str = "cpu"
+    load: Callable[[str], tuple[Any, Any]]  # gives the network and its tokenizer
+    device: Device = AUTO
 
     def encode(self, passages: Sequence[str]) -> NDArray[np.float32]:
         """One unit vector a passage. torch is loaded only if the cache lacks some."""
@@ -94,37 +101,19 @@ class SentenceEncoder:
     def _computed(self, passages: list[str]) -> Iterator[dict[str, bytes]]:
         import torch
 
-        tokenizer, network = self._load()
-        with tqdm(total=len(passages), desc="Encoding", delay=1, leave=False, disable=None) as bar:
+        network, tokenizer = self.load(self.model)
+        tokenizer.split_special_tokens = True
+        bar = tqdm(total=len(passages), desc="Encoding", delay=1, leave=False, disable=None)
+        with self.device.claimed() as device, bar:
+            network.to(device.kind).eval()
             for start in range(0, len(passages), _BATCH):
                 batch = passages[start : start + _BATCH]
                 inputs = tokenizer(
                     batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
-                ).to(self.device)
-                with torch.inference_mode():
-                    states = network(**inputs).last_hidden_state
+                ).to(device.kind)
+                with torch.inference_mode(), device.autocast():
+                    states = network(**inputs).last_hidden_state.float()
                     sums = (states * inputs["attention_mask"][..., None]).sum(dim=1)
                     vectors = torch.nn.functional.normalize(sums).cpu().half().numpy()
                 yield {passage: row.tobytes() for passage, row in zip(batch, vectors, strict=True)}
                 bar.update(len(batch))
-
-    def _load(self) -> tuple[Any, Any]:
-        from transformers import AutoModel, AutoTokenizer
-        from transformers.utils.logging import disable_progress_bar
-
-        disable_progress_bar()
-        with _fetching(self.model):
-            tokenizer = AutoTokenizer.from_pretrained(self.model, split_special_tokens=True)
-            network = AutoModel.from_pretrained(self.model, use_safetensors=True)
-        return tokenizer, network.float().to(self.device).eval()
-
-
-@contextmanager
-def _fetching(model: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The sentence encoder {model} is not on this machine and could not be downloaded. "
-            "Check its name and the connection, or set related.encoder to a folder that holds one."
-        ) from error

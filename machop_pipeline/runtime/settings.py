@@ -263,6 +263,43 @@ class RelatedSettings(Section):
     max_encoded: Count = 50_000
 
 
+class TransformerSection(Section):
+    """What is left out comes from the preset."""
+
+    preset: Annotated[Literal["default", "paper", "ditto"], AnyCase] = "default"
+    backbone: str | None = None
+    layers: Annotated[int, Field(ge=0)] | None = None
+    architecture: Annotated[Literal["sequenced", "siamese"] | None, AnyCase] = None
+    pooling: Annotated[Literal["auto", "homogeneous", "heterogeneous", "none"] | None, AnyCase] = (
+        None
+    )
+    aligned: tuple[Attribute, ...] = ()
+    serializer: FunctionName | None = None
+    token_marks: bool | None = None
+    mean_pooling: bool | None = None
+    truncation: Annotated[Literal["share", "end"] | None, AnyCase] = None
+    max_length: Annotated[int, Field(ge=16)] | None = None
+    epochs: Count | None = None
+    batch_size: Count | None = None
+    learning_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    freeze_embeddings: bool | None = None
+    keep_best_epoch: bool | None = None
+    token_budget: Annotated[int, Field(ge=0)] | None = None
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"preset": value} if isinstance(value, str) else value
+
+
+class DeviceSettings(Section):
+    kind: Annotated[Literal["auto", "cuda", "mps", "cpu"], AnyCase] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase] = "auto"
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+
 class TaskSettings(Section):
     """Paths are kept as typed: relative ones start at the folder of machop.yaml."""
 
@@ -270,7 +307,9 @@ class TaskSettings(Section):
     right: Path | None = None
     id: str | None = None
     relation: Annotated[Literal["same", "related"], AnyCase] = "same"
-    matcher: Annotated[Literal["auto", "light"], AnyCase] = "auto"
+    matcher: Annotated[Literal["auto", "light", "sequenced", "siamese", "cascade"], AnyCase] = (
+        "auto"
+    )
     preset: Annotated[Literal["job-job", "job-resume"] | None, AnyCase] = None
     labels: Path | None = None
     injection: InjectionSettings = Field(default_factory=InjectionSettings)
@@ -280,6 +319,8 @@ class TaskSettings(Section):
     related: RelatedSettings = Field(default_factory=RelatedSettings)
     negatives: NegativeSettings = Field(default_factory=NegativeSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
+    transformer: TransformerSection = Field(default_factory=TransformerSection)
+    device: DeviceSettings = Field(default_factory=DeviceSettings)
     cardinality: Annotated[
         Literal["auto", "one-to-one", "one-to-many", "many-to-one", "many-to-many"], AnyCase
     ] = "auto"

@@ -1,0 +1,101 @@
+"""Reads and checks what the API is given."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from machop_pipeline.blocking.candidates import block
+from machop_pipeline.labels.files import read_labels
+from machop_pipeline.labels.locate import rows_of
+from machop_pipeline.processing.corpus import Corpus, index_text
+from machop_pipeline.reading.collections import read_collection
+from machop_pipeline.reading.sources import Source
+from machop_pipeline.runtime.device import Device
+from machop_pipeline.runtime.encoders import user_cache
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.label_store import LABELS
+from machop_pipeline.runtime.records import Collection, Sides
+from machop_pipeline.runtime.settings import TaskSettings
+from machop_pipeline.stages.preparing import (
+    Workplace,
+    embed_records,
+)
+
+if TYPE_CHECKING:
+    pass
+
+
+def workplace(task: TaskSettings) -> Workplace:
+    return Workplace(Path(), user_cache(), Device(**task.device.model_dump()))
+
+
+def read_sides(left: Source, right: Source | None, id_column: str | None) -> Sides:
+    return Sides(
+        _read(left, "left", id_column), None if right is None else _read(right, "right", id_column)
+    )
+
+
+def blocked_corpus(sides: Sides, task: TaskSettings, place: Workplace) -> tuple[Corpus, pa.Table]:
+    corpus = index_text(sides)
+    if task.relation == "related":
+        corpus = embed_records(sides, corpus, task, place)
+    return corpus, block(sides, corpus, task, place.root)
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def name_of(source: Source, role: str) -> str:
+    return str(source) if _is_path(source) else f"the {role} DataFrame"
+
+
+def _read(source: Source, side: str, id_column: str | None) -> Collection:
+    return read_collection(source, id_column=id_column, name=name_of(source, side))
+
+
+def gather_labels(labels: Source | Sequence[Source] | None, raw: Sides) -> pa.Table:
+    sources = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
+    tables = [LABELS.empty_table()]
+    for source in sources:
+        tables.append(read_labels(source))
+        refuse_unknown_ids(tables[-1], raw, name_of(source, "labels"))
+    # review.xlsx repeats the labels it was made from. Keep each row's last copy, so that passing
+    # both does not grow the next one.
+    stacked = pa.concat_tables(tables)
+    numbered = stacked.append_column("row", pa.array(np.arange(len(stacked))))
+    last = numbered.group_by(stacked.column_names).aggregate([("row", "max")])["row_max"]
+    return stacked.take(np.sort(last.to_numpy()))
+
+
+def rows_in(pairs: pa.Table, sides: Sides) -> tuple[np.ndarray, np.ndarray]:
+    return rows_of(pairs["left_id"], sides.left), rows_of(pairs["right_id"], sides.partner)
+
+
+def refuse_unknown_ids(pairs: pa.Table, raw: Sides, place: str) -> None:
+    for column, rows, collection in zip(
+        ("left_id", "right_id"), rows_in(pairs, raw), (raw.left, raw.partner), strict=True
+    ):
+        unknown = np.flatnonzero(rows < 0)
+        if len(unknown):
+            more = f" (the first of {len(unknown):,})" if len(unknown) > 1 else ""
+            remedy = "Write it as it is there, with any leading zeros, or remove the row."
+            if collection.ids_are_row_numbers:
+                remedy = "Its ids are row numbers: name its id column with --id."
+            raise InputError(
+                f"{place}: {column} {pairs[column][int(unknown[0])].as_py()!r}{more} "
+                f"is not an id in {collection.name}. {remedy}"
+            )
+
+
+def refuse_overwriting(outputs: list[Path], inputs: list[Source | None]) -> None:
+    for source in inputs:
+        for output in outputs:
+            if _is_path(source) and output.resolve() == Path(str(source)).resolve():
+                raise InputError(f"{output}: is an input of this run. Choose another --out.")

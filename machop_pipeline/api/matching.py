@@ -1,0 +1,187 @@
+"""`match`: the whole pipeline in one call."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from machop_pipeline.api.inputs import (
+    blocked_corpus,
+    gather_labels,
+    read_sides,
+    refuse_overwriting,
+    workplace,
+)
+from machop_pipeline.blocking.audit import audit_blocking
+from machop_pipeline.blocking.candidates import candidates_of
+from machop_pipeline.labels.locate import locate_labels
+from machop_pipeline.labels.negatives import sample_negatives
+from machop_pipeline.labels.training_set import build_training_set
+from machop_pipeline.matchers.features import pair_features
+from machop_pipeline.processing.pipeline import process
+from machop_pipeline.reading.sources import Source
+from machop_pipeline.reporting.explanation import Explanation, locate_pair
+from machop_pipeline.reporting.outcome import Outcome
+from machop_pipeline.reporting.outputs import (
+    every_record_clustered,
+    scores_by_id,
+)
+from machop_pipeline.reporting.publish import check_writable
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.settings import task_settings
+from machop_pipeline.stages.models import (
+    Model,
+    may_use_transformer,
+    train_model,
+)
+from machop_pipeline.stages.outputs import (
+    OUTPUT_FILES,
+    Scorer,
+    pairs_to_label,
+    settle,
+    write_outputs,
+)
+from machop_pipeline.stages.preparing import (
+    inject_topics,
+    learn_topics,
+    starting_point,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, repr=False)
+class MatchResult:
+    _outcome: Outcome
+    _model: Model
+    _labels: pa.Table
+    _scorer: Scorer
+
+    @cached_property
+    def matches(self) -> pd.DataFrame:
+        """left_id, right_id, score, best first."""
+        outcome = self._outcome
+        return scores_by_id(outcome.processed.sides, outcome.resolution.matches).to_pandas()
+
+    @cached_property
+    def clusters(self) -> pd.DataFrame:
+        """side, id, cluster, for every record. Empty for the relation `related`."""
+        if self._outcome.ranks:
+            return self._outcome.resolution.clusters.to_pandas()
+        clusters, dropped = self._outcome.resolution.clusters, self._outcome.processed.dropped
+        return every_record_clustered(clusters, dropped).to_pandas()
+
+    @property
+    def threshold(self) -> float:
+        return self._outcome.threshold
+
+    def suggest(self, count: int = 20) -> pd.DataFrame:
+        """left_id, right_id, score, origin for the unlabelled pairs most worth a label.
+
+        With a `label` column added, it can be passed to `match` as `labels`.
+        """
+        if count < 0:
+            raise InputError(f"cannot suggest {count} pairs. Give a count of 0 or more.")
+        queue = pairs_to_label(self._outcome, count)
+        return scores_by_id(self._outcome.processed.sides, queue).to_pandas().assign(origin="queue")
+
+    def explain(self, left_id: object, right_id: object) -> Explanation:
+        """Why a pair has its score. Print it, or let a notebook show it."""
+        pair = locate_pair(left_id, right_id, self._outcome.processed)
+        return self._scorer.explain(self._scorer.score(pair))[0]
+
+    def save(self, folder: str | Path) -> None:
+        """Write matches.csv, clusters.csv, model/, report.html and review.xlsx."""
+        write_outputs(self._outcome, self._model, self._labels, Path(folder))
+
+    def __repr__(self) -> str:
+        sides, resolution = self._outcome.processed.sides, self._outcome.resolution
+        records = f"{len(sides.left):,} records"
+        if sides.right is not None:
+            records = (
+                f"{len(sides.left):,} left and {len(sides.right):,} right records, "
+                f"{resolution.cardinality}"
+            )
+        kind = "Ranked pairs" if self._outcome.ranks else "Matches"
+        return f"{kind}: {len(resolution.matches):,} ({records}, cut-off {self.threshold:.2f})"
+
+
+def match(
+    left: Source,
+    right: Source | None = None,
+    labels: Source | Sequence[Source] | None = None,
+    relation: str | None = None,
+    matcher: str | None = None,
+    *,
+    preset: str | None = None,
+    id: str | None = None,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> MatchResult:
+    """Link `left` to `right`, or find the duplicates in `left`. Each is a path or a DataFrame.
+
+    `relation` is `same` and `matcher` is `auto`, unless they or a `preset` say otherwise.
+    `labels` holds left_id, right_id, label, and may be a list of such sources. With `out`, the
+    result is saved there. Further keywords are a task's keys in machop.yaml, such as
+    `cardinality="one-to-one"` or `blocking={"k": 20}`. Bad input raises InputError.
+    """
+    task = task_settings(id=id, relation=relation, matcher=matcher, preset=preset, **settings)
+    if out is not None:
+        refuse_overwriting([Path(out, name) for name in OUTPUT_FILES], [left, right])
+        check_writable(Path(out))
+    raw, place = read_sides(left, right, task.id), workplace(task)
+    given = gather_labels(labels, raw)
+
+    processed = process(raw, task, Path())
+    sides = processed.sides
+    corpus, blocked = blocked_corpus(sides, task, place)
+    prior = starting_point(task, place.root)
+    features = prior.annotate(pair_features(corpus, candidates_of(blocked)))
+
+    located = locate_labels(given, sides)
+    if len(located.unknown):
+        log.warning(f"Labels unused, as a processor dropped a record: {len(located.unknown):,}.")
+    audit = audit_blocking(blocked, located.pairs, task, sides)
+    if audit.status == "fail":
+        log.warning(f"The check blocking_recall failed. {audit.message}")
+    negatives = sample_negatives(sides, task)
+    training_set = build_training_set(sides, located.pairs, negatives, task.seed)
+    records, topics = sides, None
+    if task.injection.classifier != "none" and may_use_transformer(task.matcher, training_set):
+        if task.injection.classifier == "learned":
+            topics = learn_topics(sides, task, place)
+        records = inject_topics(sides, task, topics, features).sides
+    model = train_model(task, corpus, features, training_set, prior, records, place, topics=topics)
+
+    trained = model.matcher
+    scorer = Scorer(trained, sides, records, corpus, features, place)
+    scored = scorer.score()
+    resolution = settle(sides, scored, located.pairs, trained.threshold, task)
+    if contradictions := len(located.conflicts) + len(resolution.contradictions):
+        log.warning(f"Labels that contradict others: {contradictions:,}. The report names them.")
+    outcome = Outcome(
+        settings=task,
+        processed=processed,
+        blocked=blocked,
+        located=located,
+        audit=audit,
+        threshold=trained.threshold,
+        training=trained.summary,
+        scored=scored,
+        resolution=resolution,
+        past_cut=scorer.past_cut(blocked, resolution, task.seed),
+        explain=scorer.explain,
+    )
+    result = MatchResult(outcome, model, given, scorer)
+    if out is not None:
+        result.save(out)
+    return result

@@ -1,0 +1,1 @@
+"""The steps that join several stages, shared by the API and the Dagster assets."""

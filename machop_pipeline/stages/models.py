@@ -1,0 +1,140 @@
+"""A task's model: how it is trained, and the folder that holds it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from machop_pipeline.cascade.matcher import Matcher
+from machop_pipeline.cascade.training import CASCADE_FROM, train_matcher
+from machop_pipeline.matchers.light_training import train_light
+from machop_pipeline.matchers.neural.settings import preset
+from machop_pipeline.matchers.prior import Prior
+from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.records import Sides
+from machop_pipeline.runtime.settings import TaskSettings
+from machop_pipeline.runtime.user_code import load_function
+from machop_pipeline.stages.preparing import Workplace, model_source
+
+if TYPE_CHECKING:
+    from machop_pipeline.injection.learned import LearnedTopics
+
+TASK_FILE, TOPICS = "task.json", "topics"
+TASK_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """The matcher, with all that is needed to prepare other records in the same way."""
+
+    matcher: Matcher
+    settings: TaskSettings
+    one_collection: bool
+    topics: LearnedTopics | None = None
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.matcher.save(folder)
+        if self.topics and self.matcher.transformer:
+            self.topics.save(folder / TOPICS)
+        local = {"left", "right", "labels", "device"}
+        task = {
+            "format": TASK_FORMAT,
+            "one_collection": self.one_collection,
+            "settings": self.settings.model_dump(mode="json", exclude=local),
+        }
+        (folder / TASK_FILE).write_text(json.dumps(task, indent=1))
+
+
+def may_use_transformer(kind: str, training_set: pa.Table) -> bool:
+    if kind == "auto":
+        return bool((np.asarray(training_set["origin"]) != "sampled").sum() >= CASCADE_FROM)
+    return kind != "light"
+
+
+def train_model(
+    task: TaskSettings,
+    corpus: Corpus,
+    features: pa.Table,
+    training_set: pa.Table,
+    prior: Prior,
+    records: Sides,
+    place: Workplace,
+    *,
+    topics: LearnedTopics | None = None,
+    previous: Matcher | None = None,
+) -> Model:
+    """`records` is what a transformer reads. Its training resumes if it was interrupted."""
+    light = train_light(
+        corpus,
+        features,
+        training_set,
+        task.training,
+        prior,
+        seed=task.seed,
+        executor=place.executor,
+    )
+    given = task.transformer.model_dump(exclude_none=True, exclude={"preset", "serializer"})
+    given["aligned"] = [(pair.left, pair.right) for pair in task.transformer.aligned]
+    if "backbone" in given:
+        given["backbone"] = model_source(given["backbone"], place.root)
+    matcher = train_matcher(
+        task.matcher,
+        light,
+        records,
+        training_set,
+        preset(task.transformer.preset, **given),
+        threshold=task.training.threshold,
+        seed=task.seed,
+        previous=previous,
+        serializer=_serializer(task, place.root),
+        device=place.device,
+        checkpoints=place.cache / "checkpoints",
+    )
+    if encoder := getattr(corpus, "encoder", None):  # `auto` might choose another for other records
+        related = task.related.model_copy(update={"encoder": encoder})
+        task = task.model_copy(update={"related": related})
+    return Model(matcher, task, corpus.single, topics)
+
+
+def read_task(folder: Path) -> tuple[TaskSettings, bool]:
+    """A saved model's settings, and whether it was made from one collection."""
+    if not (folder / TASK_FILE).is_file():
+        raise InputError(
+            f"{folder}: no saved model is there. "
+            "Give the 'model' folder that 'machop match' wrote inside its --out folder."
+        )
+    try:
+        task = json.loads((folder / TASK_FILE).read_bytes())
+        if task["format"] > TASK_FORMAT:
+            raise InputError(f"{folder}: a newer Machop saved this model. Upgrade machop-pipeline.")
+        return TaskSettings.model_validate(task["settings"]), task["one_collection"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder}: the model is damaged or incomplete. Make it again with 'machop match'."
+        ) from error
+
+
+def load_matcher(folder: Path, task: TaskSettings, root: Path) -> Matcher:
+    """This runs the serializer that `task` names, so the settings must be trusted."""
+    return Matcher.load(folder, _serializer(task, root))
+
+
+def load_topics(folder: Path, task: TaskSettings) -> LearnedTopics | None:
+    if task.injection.classifier != "learned":
+        return None
+    from machop_pipeline.injection.learned import LearnedTopics
+
+    return LearnedTopics.load(folder / TOPICS)
+
+
+def _serializer(task: TaskSettings, root: Path) -> Callable[..., Any] | None:
+    name = task.transformer.serializer
+    return load_function(name, root) if name else None
