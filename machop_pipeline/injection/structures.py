@@ -11,12 +11,14 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from machop_pipeline.injection.sentences import Sentence, long_attributes, split_sentences
-from machop_pipeline.injection.topics import NONE, Classifier, Rules
+from machop_pipeline.injection.topics import NONE, Classifier, Rules, job_topics, own_topics
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides
 from machop_pipeline.runtime.settings import InjectionSettings
 
 UNSORTED = "text"
+# With less, the topics miss the record's language or style, and the rest of its text is kept.
+MIN_SHARE_PLACED = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,13 @@ def inject(
         return Injected(sides, 0.0, {})
     if settings.classifier == "learned" and model is None:
         raise InputError("injection: the learned topic classifier is missing. Train it first.")
+    for name, topic in own_topics(settings).items():
+        is_built_in = settings.job_topics and name in job_topics()
+        if model is None and topic.examples and not (topic.keywords or is_built_in):
+            raise InputError(
+                f"injection.topics: {name!r} has no keywords, and rules read no examples. "
+                "Give it some, or set injection.classifier to learned."
+            )
     sorter = _Sorter(settings, model)
     collections = [
         sorter.structured(records, names, chosen) if names else records
@@ -78,7 +87,10 @@ class _Sorter:
         ]
         table = records.attributes.drop_columns(names)
         columns = {name: table[name] for name in table.column_names}
-        for topic in (*self.rules.topics, UNSORTED):
+        if "title" in columns:  # under the name that it had in the file, it would be read twice
+            title = columns["title"]
+            columns = {n: c for n, c in columns.items() if n == "title" or not c.equals(title)}
+        for topic in dict.fromkeys([*self.rules.topics, UNSORTED]):
             values = [structure.get(topic) or None for structure in structures]
             if same := next((name for name in columns if name.casefold() == topic), None):
                 both = zip(columns.pop(same).to_pylist(), values, strict=True)
@@ -105,5 +117,9 @@ class _Sorter:
             self.sentences[topic] += 1
             self.letters[topic] += len(sentence.text)
             groups.setdefault(topic, {})[sentence.text] = None
-        groups.pop(NONE, None)
+        dropped = groups.pop(NONE, {})
+        unplaced = [text for text in dropped if not self.rules.is_marked_none(text)]
+        placed = sum(len(text) for texts in groups.values() for text in texts)
+        if placed < MIN_SHARE_PLACED * (placed + sum(map(len, unplaced))):
+            groups[UNSORTED] = dict.fromkeys(unplaced)
         return {topic: "\n".join(texts) for topic, texts in groups.items()}

@@ -12,7 +12,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from machop_pipeline.runtime.files import files_in
+from machop_pipeline.runtime.files import files_in, until_changed
 from machop_pipeline.runtime.records import Collection, Sides
 
 MANIFEST = "manifest.json"
 DRAFT = "draft"
+FAILURE = "failure.txt"
 # The version before the current one stays, for a reader that has just opened it.
 KEPT_VERSIONS = 2
 
@@ -38,8 +39,15 @@ def file_digest(path: Path) -> str:
     if path.is_dir():
         files = [file for file in files_in(path) if os.access(file, os.R_OK)]
         return digest_of([(str(file.relative_to(path)), file_digest(file)) for file in files])
+    return _remembered_digest(path)
+
+
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+_remembered_digest = until_changed(_digest, files=100_000)
 
 
 @dataclass(frozen=True)
@@ -119,14 +127,25 @@ class ArtifactStore:
             return None
         return artifact if artifact.is_whole() else None
 
+    def failure(self, task: str, asset: str) -> str | None:
+        """Why the last draft was given up, if it was."""
+        with suppress(FileNotFoundError):
+            return (self.root / task / asset / FAILURE).read_text("utf-8")
+        return None
+
     @contextmanager
     def draft(self, task: str, asset: str) -> Iterator[Tables]:
         """An empty folder to fill. It is discarded unless it is committed."""
         folder = self.root / task / asset / DRAFT
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
+        folder.with_name(FAILURE).unlink(missing_ok=True)
         try:
             yield Tables(folder)
+        except Exception as error:
+            with suppress(OSError):
+                folder.with_name(FAILURE).write_text(str(error) or repr(error), "utf-8", "replace")
+            raise
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import gzip
+import time
 import zlib
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from charset_normalizer import from_bytes
 
 from machop_pipeline.runtime.errors import InputError
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+T = TypeVar("T")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -33,6 +38,23 @@ def read_text(path: Path) -> str:
     if reading is None or "\0" in str(reading):
         raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(reading)
+
+
+def until_changed(read: Callable[[Path], T], files: int = 16) -> Callable[[Path], T]:
+    """Remember what `read` made of a file, for those who look every few seconds."""
+    remembered = lru_cache(files)(lambda path, *_: read(path))
+
+    def read_once(path: Path) -> T:
+        try:
+            about = path.stat()
+        except OSError:
+            return read(path)
+        # A second change within one tick of the disk's clock would go unseen.
+        if time.time() - max(about.st_mtime, about.st_ctime) < 2:
+            return read(path)
+        return remembered(path, about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
+
+    return read_once
 
 
 def plain_suffix(path: Path) -> str:

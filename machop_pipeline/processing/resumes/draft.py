@@ -28,7 +28,8 @@ from machop_pipeline.runtime.records import Record
 SECTIONS = ("title", "summary", "education", "experience", "skills", "other")
 _TOP_LINES = 12
 _PROSE_WORDS = 8
-_PAGE_NUMBER = re.compile(r"(?i)\W*(?:page )?\d{1,2}(?: ?(?:/|of) ?\d{1,2})?\W*")
+_PAGE_NUMBER = re.compile(r"(?i)\W*(?:page \d+|(?:page )?\d\d? ?(?:/|of) ?\d\d?)\W*")
+_ONE_WORD_JOB = re.compile(r"\w+,(?= .*(?:19|20)\d\d)")
 _ENTRY_KEYS = (
     re.compile(r"(job )?title|position|role|degree|study type|area|major|field( of study)?"),
     re.compile(r"(company|school)( name)?|name|employer|organi[sz]ation|institution|university"),
@@ -60,7 +61,7 @@ class Draft:
                 self._lines[section] += split_lines(text)
 
     def add_document(self, text: str) -> None:
-        lines = split_lines(text)
+        lines = split_lines(_fields_apart(text))
         self._texts.append("\n".join(line.text for line in lines))
         top = _top_of(lines)
         section, is_under_heading = "personal", False
@@ -86,8 +87,8 @@ class Draft:
             self._details.append(rest)
         elif section == "personal" or not self._names:
             self._names.append(name_in(rest) or SEPARATOR.split(rest)[0])
-        if len(rest.split()) > 2 * _PROSE_WORDS:  # a whole resume on one line
-            self._lines["personal"].append(Line(rest))
+        if after := rest.partition(". ")[2]:
+            self._lines["personal"].append(Line(after))
 
     def finish(self) -> Record:
         identity = self._identity()
@@ -95,7 +96,7 @@ class Draft:
             section: _anonymous(self._lines[section], section, identity) for section in SECTIONS
         }
         for part in self._telling_parts(identity):
-            is_title = len(part.split()) < _PROSE_WORDS and not lines["title"]
+            is_title = len(part.split()) < _PROSE_WORDS and part[-1] != "." and not lines["title"]
             lines["title" if is_title else "summary"].append(Line(part))
         record: Record = {s: "\n".join(line.text for line in lines[s]) or None for s in SECTIONS}
         for section in FIELDS:
@@ -124,9 +125,10 @@ class Draft:
     def _telling_parts(self, identity: Identity) -> Iterator[str]:
         """Of the lines around the name, only a job title or a sentence is known to be harmless."""
         for line in unwrapped(self._lines["personal"]):
-            for part in re.split(r" ?[|·] ?", identity.removed_from(line.text)):
-                words = part.split()
-                if len(words) >= _PROSE_WORDS and sum(map(str.islower, words)) > len(words) / 3:
+            for part in re.split(r"[|·]|(?<=\.) (?=[A-Z])", identity.removed_from(line.text)):
+                words = (part := part.strip()).split()
+                is_long = len(words) >= _PROSE_WORDS or part.endswith(".")
+                if is_long and sum(map(str.islower, words)) > len(words) / 3:
                     yield part
                 else:
                     yield from filter(OCCUPATION.search, SEPARATOR.split(part))
@@ -147,12 +149,24 @@ def _anonymous(lines: list[Line], section: str, identity: Identity) -> list[Line
     kept = []
     for line in unwrapped(lines):
         text = identity.removed_from(line.text, may_be_a_word=section in ("skills", "title"))
-        is_footer = CONTACT.search(line.text) and re.search(r"[|·]", line.text) and not line.is_item
-        is_page_number = section != "other" or text != line.text
-        if re.search(r"\w", text) and not (is_footer and len(text.split()) < _PROSE_WORDS):
-            if not (is_page_number and len(lines) > 1 and _PAGE_NUMBER.fullmatch(text)):
-                kept.append(replace(line, text=text))
+        job = _ONE_WORD_JOB.match(line.text) if section == "experience" else None
+        if job and not line.is_item and not identity.removed_from(job[0]):
+            text = f"{job[0]} {identity.removed_from(line.text[job.end() + 1 :])}"
+        is_footer = "|" in line.text and not line.is_item and CONTACT.search(line.text)
+        if re.search(r"\w", text) and not is_footer and not _PAGE_NUMBER.fullmatch(text):
+            kept.append(replace(line, text=text))
     return kept
+
+
+def _fields_apart(text: str) -> str:
+    """Puts each field of `Name: Ann, Skills: SQL` on a line of its own."""
+
+    def apart(found: re.Match[str]) -> str:
+        label = fold(found[1])
+        is_field = section_named(label) or NAME_KEY.fullmatch(label) or CONTACT_KEY.fullmatch(label)
+        return f"\n{found[1]}:" if is_field else found[0]
+
+    return re.sub(r"(?:[,;|]|(?<=[a-z]\.)) +([A-Z][\w-]+(?: \w+){0,2}):", apart, text)
 
 
 def _without(identity: Identity, text: str, *, is_title: bool) -> str:

@@ -41,7 +41,9 @@ def entries(section: str, lines: list[Line]) -> list[Record]:
         text = _DATES.sub("", line.text, 1).strip(" ,:|–—-.") if dated else line.text
         last = found[-1] if found else None
         is_short = len(text.split()) <= _HEAD_WORDS and not (last and text.endswith("."))
-        is_dated = dated is not None and (not line.is_item or dated[1] != dated[1][-4:])
+        # An item below a job's line is one of its details, whatever years it names.
+        may_head = not line.is_item or (lines[0].is_item and dated and len(dated[1]) > 4)
+        is_dated = bool(dated and may_head)
         named = [role for role in roles if role.search(text)]
         if last is None:
             starts = True

@@ -21,7 +21,7 @@ _PHONE = (
     r"(?: ?(?:x|ext\.?) ?\d+)?|\b\d{3}-\d{4}\b"
 )
 _STREET = (
-    r"\b(?!(?:19|20)\d\d Wall)\d{1,5}[A-Za-z]?,? (?:[A-Z\d][\w.'-]* ){1,3}(?:Street|St|Avenue|Ave"
+    r"\b\d{1,5}[A-Za-z]?,? (?:[A-Z\d][\w.'-]* ){1,3}(?:Street|St|Avenue|Ave"
     r"|Road|Rd|Lane|Ln|Drive|Boulevard|Blvd|Way|Court|Place|Close|Terrace)\b\.?"
     r"(?:,? (?:[A-Z#][\w'-]*|\d\w*))*"
 )
@@ -39,8 +39,9 @@ _INTRODUCED = re.compile(
 
 
 def name_in(text: str) -> str | None:
-    """The name that a line at the top of a resume starts with, if it does."""
-    start = SEPARATOR.split(_NOT_A_NAME.sub("", CONTACT.sub("|", text)).strip(" |–—-"))[0]
+    """The name that a line at the top of a resume starts with, perhaps after a job title."""
+    parts = SEPARATOR.split(_NOT_A_NAME.sub("", CONTACT.sub("|", text)).strip(" |–—-"))
+    start = next((part for part in parts[:2] if not OCCUPATION.search(part.split(". ")[0])), "")
     start = re.sub(r"[()\"“”]", "", re.split(r"(?<=\w{4})\. ", start)[0]).strip()
     words = start.split()
     if not 0 < len(words) <= 6 or not all(re.fullmatch(rf"(?:{_WORD}\.?)+", w) for w in words):
@@ -117,7 +118,8 @@ class Identity:
             is_initial = word[0].isupper() and letters in self._initials
             if letters in self._parts or letters in self._links or is_initial:
                 gap = text[runs[-1][-1].end() : word.start()] if runs else "apart"
-                if re.fullmatch(r"[.,]? ?|[_-]", gap):
+                is_word = letters in self._parts and word[0].islower()  # as in `Will will`
+                if re.fullmatch(r"[.,]? ?|[_-]", gap) and (not is_word or runs[-1][0][0].islower()):
                     runs[-1].append(word)
                 else:
                     runs.append([word])
