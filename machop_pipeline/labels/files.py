@@ -24,7 +24,7 @@ from machop_pipeline.runtime.label_store import LABELS, ORIGINS, STORED, conform
 
 log = logging.getLogger(__name__)
 
-# review.xlsx has this column: the sheet's edition, "@", and the label that Machop wrote in the row.
+# review.xlsx has this column, which tells a row that was edited from one that was not.
 WRITTEN = "as_written"
 TYPED = pa.unify_schemas([STORED, pa.schema({"place": pa.string(), WRITTEN: pa.string()})])
 
@@ -86,6 +86,18 @@ def read_typed(source: Source) -> pa.Table:
     if "label" not in headers:
         log.warning("%s has no label column, so each of its pairs counts as a match.", sheet.name)
     return table
+
+
+def as_written(edition: int, label: int | None, left_id: str, right_id: str) -> str:
+    return f"{edition}|{label}|{left_id}|{right_id}"
+
+
+def split_untouched(typed: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The rows that a person filled in, and those that are as Machop wrote them."""
+    said = typed["label"].cast(pa.string()), typed["left_id"], typed["right_id"]
+    written = pc.replace_substring_regex(typed[WRITTEN], r"^\d+\|", "")
+    untouched = pc.equal(written, pc.binary_join_element_wise(*said, "|")).fill_null(False)
+    return typed.filter(pc.invert(untouched)), typed.filter(untouched)
 
 
 def read_pairs(source: Source) -> pa.Table:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,6 +76,11 @@ class Row(NamedTuple):
     @property
     def pair(self) -> Pair:
         return self.left_hash or self.left_id, self.right_hash or self.right_id
+
+
+def pair_of(row: Mapping[str, Any]) -> Pair:
+    """What names the two records of a label: a hash where there is one, and else the id."""
+    return row.get("left_hash") or row["left_id"], row.get("right_hash") or row["right_id"]
 
 
 class LabelChanged(InputError):
