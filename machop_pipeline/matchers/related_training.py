@@ -24,6 +24,7 @@ from machop_pipeline.matchers.self_training import feature_names
 from machop_pipeline.matchers.trees import Trees, fit_trees
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import Executor
+from machop_pipeline.runtime.records import pair_rows, pair_table
 
 _FOLDS = 4
 _PENALTIES = (1000.0, 100.0, 10.0)
@@ -89,7 +90,9 @@ def fit_related(
     adapted, held_out = best_of([partial(linear, penalty) for penalty in _PENALTIES], held_out)
     carried, held_out = best_of([feedback], held_out)
     boosted, held_out = best_of([None, trees], held_out)
-    return replace(matcher, adapted=adapted, feedback=carried, trees=boosted), held_out
+    unseen = pair_table(*pair_rows(labelled), pair_logit=held_out, logit=held_out)
+    trained = replace(matcher, adapted=adapted, feedback=carried, trees=boosted, held_out=unseen)
+    return trained, held_out
 
 
 def _clearly_better(one: NDArray, other: NDArray, labels: NDArray) -> bool:
