@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from machop_pipeline.blocking.candidates import block
 from machop_pipeline.labels.files import read_labels
-from machop_pipeline.labels.locate import rows_of
+from machop_pipeline.labels.locate import is_unreadable, rows_of
 from machop_pipeline.processing.corpus import Corpus, index_text
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.reading.sources import Source
@@ -82,7 +82,7 @@ def refuse_unknown_ids(pairs: pa.Table, raw: Sides, place: str) -> None:
     for column, rows, collection in zip(
         ("left_id", "right_id"), rows_in(pairs, raw), (raw.left, raw.partner), strict=True
     ):
-        unknown = np.flatnonzero(rows < 0)
+        unknown = np.flatnonzero((rows < 0) & ~is_unreadable(pairs[column], collection))
         if len(unknown):
             more = f" (the first of {len(unknown):,})" if len(unknown) > 1 else ""
             remedy = "Write it as it is there, with any leading zeros, or remove the row."

@@ -61,10 +61,17 @@ def locate_pairs(pairs_by_id: pa.Table, sides: Sides) -> pa.Table:
     return pair_table(*pair_ends(pairs_by_id, sides))
 
 
+def is_unreadable(ids: pa.ChunkedArray, collection: Collection) -> np.ndarray:
+    """Such a file is a dropped record, and no mistake in the pair that names it."""
+    files = pa.array([id for id, _ in collection.unreadable], pa.string())
+    return np.array(pc.is_in(ids, files), bool)
+
+
 def refuse_unknown_ids(pairs: pa.Table, sides: Sides) -> None:
     """The message names the pair's `place` in its file, if the table has that column."""
     for column, collection in (("left_id", sides.left), ("right_id", sides.partner)):
-        unknown = np.flatnonzero(rows_of(pairs[column], collection) < 0)
+        absent = rows_of(pairs[column], collection) < 0
+        unknown = np.flatnonzero(absent & ~is_unreadable(pairs[column], collection))
         if not len(unknown):
             continue
         first = pairs.slice(unknown[0], 1).to_pylist()[0]
