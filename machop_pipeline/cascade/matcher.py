@@ -60,7 +60,7 @@ class Matcher:
 
     def rescore(self, scored: pa.Table, records: Sides, device: Device = AUTO) -> pa.Table:
         """The light matcher's scores, with the transformer's word on those that need it."""
-        scores = np.array(scored["score"])
+        scores = scored["score"].to_numpy().copy()
         chosen = np.full(len(scores), self.transformer is not None)
         if self.transformer and self.fusion:
             light = logit(scores.clip(1e-6, 1 - 1e-6))
