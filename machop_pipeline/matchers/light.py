@@ -42,6 +42,8 @@ class LightMatcher:
     final: Linear | None = None
     threshold: float = 0.5
     summary: dict[str, Any] = field(default_factory=dict)
+    # Each labelled pair's `pair_logit` and final `logit` when it was held out. Not saved.
+    held_out: pa.Table | None = None
     feedback: Feedback | None = None  # from labels of the relation `related`, in place of `words`
 
     def score(

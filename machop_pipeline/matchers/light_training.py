@@ -20,7 +20,7 @@ from machop_pipeline.matchers.self_training import adapt, as_examples, self_trai
 from machop_pipeline.matchers.supervised import fit_final, fit_pair_model
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
-from machop_pipeline.runtime.records import find_pairs
+from machop_pipeline.runtime.records import find_pairs, pair_rows, pair_table
 from machop_pipeline.runtime.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,9 @@ def _learn(
     ):
         return adapt(matcher, pa.concat_tables([labelled, guesses])), expected[~sampled]
     matcher, held_out = fit_pair_model(matcher, corpus, labelled, guesses, seed, executor)
-    return fit_final(matcher, corpus, features, labelled, held_out, guesses, executor)
+    matcher, final = fit_final(matcher, corpus, features, labelled, held_out, guesses, executor)
+    logits = pair_table(*pair_rows(labelled), pair_logit=held_out, logit=final)
+    return replace(matcher, held_out=logits), final
 
 
 def _lacks_near_misses(is_match: NDArray, expected: NDArray, origins: NDArray) -> bool:
