@@ -12,5 +12,5 @@ tasks:
     left: hiring/jobs.csv
     right: hiring/resumes
     labels: hiring/labels.csv
-    matcher: cascade
-    transformer: {layers: 3, max_length: 160, token_budget: 120000}
+    matcher: sequenced
+    transformer: {layers: 3, epochs: 4, max_length: 160, token_budget: 120000}

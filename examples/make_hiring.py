@@ -64,7 +64,7 @@ def write(name, header, rows):
 if __name__ == "__main__":
     (FOLDER / "resumes").mkdir(parents=True, exist_ok=True)
     kinds = [(trade, rank) for trade in range(len(TRADES)) for rank in range(len(RANKS))]
-    jobs = {f"J{n:02}": kind for n, kind in enumerate(rng.sample(kinds * 2, 36), 1)}
+    jobs = {f"J{n:02}": kind for n, kind in enumerate(rng.sample(kinds, 18), 1)}
     people = {f"r{n:02}.md": kind for n, kind in enumerate(rng.sample(kinds * 4, 72), 1)}
     write("jobs.csv", "id title description", [[id, *posting(*kind)] for id, kind in jobs.items()])
     for id, kind in people.items():
@@ -72,7 +72,7 @@ if __name__ == "__main__":
 
     pairs = [(job, person) for job in jobs for person in people]
     near = [(job, person) for job, person in pairs if jobs[job][0] == people[person][0]]
-    answers = [(job, person) for job, person in near if jobs[job][1] == people[person][1]]
-    asked = rng.sample(near, 280) + rng.sample(sorted({*pairs} - {*near}), 120)
+    answers = [(job, person) for job, person in near if jobs[job][1] <= people[person][1]]
+    asked = rng.sample(near, 150) + rng.sample(sorted({*pairs} - {*near}), 150)
     write("labels.csv", "left_id right_id label", [[*p, int(p in answers)] for p in sorted(asked)])
     write("answers.csv", "left_id right_id", answers)

@@ -82,7 +82,7 @@ def test_the_example_project_finds_its_answers_quietly(tmp_path):
     ignored = shutil.ignore_patterns(".machop", "out", "machop-labels")
     folder = shutil.copytree(CHECKOUT / "examples", tmp_path / "examples", ignore=ignored)
     settings = yaml.safe_load((folder / "machop.yaml").read_text())
-    del settings["tasks"]["hiring"]  # test_transformer_tasks.py runs a smaller copy
+    del settings["tasks"]["hiring"]  # too slow: test_transformer_tasks.py runs a tiny one
     (folder / "machop.yaml").write_text(yaml.safe_dump(settings))
     done = subprocess.run(machop("run"), cwd=folder, capture_output=True, text=True)
 

@@ -97,5 +97,6 @@ def refuse_unknown_ids(pairs: pa.Table, raw: Sides, place: str) -> None:
 def refuse_overwriting(outputs: list[Path], inputs: list[Source | None]) -> None:
     for source in inputs:
         for output in outputs:
-            if _is_path(source) and output.resolve() == Path(str(source)).resolve():
-                raise InputError(f"{output}: is an input of this run. Choose another --out.")
+            if _is_path(source) and output.resolve().is_relative_to(Path(str(source)).resolve()):
+                place = "is" if Path(str(source)).is_file() else f"lies in {source},"
+                raise InputError(f"{output}: {place} an input of this run. Choose another --out.")

@@ -38,6 +38,10 @@ _KINDS = {
     "words_|grams_|terms": "Shared words",
     "": "Overall likeness",
 }
+_BY_ABSENCE = {
+    ("Words that differ", True): "Few words differ",
+    ("Shared words", False): "Few shared words",
+}
 _MEANS = {
     "The transformer's reading": "of both records, word by word",
     "Other candidates": "how this pair compares with the other partners of its two records",
@@ -73,7 +77,11 @@ def reasons_for(
         if feature != BASE:
             weights[name] += weight
     ranked = sorted(weights, key=lambda name: -abs(weights[name]))[:MOST_REASONS]
-    return [Reason(n, details[n], weights[n]) for n in ranked if abs(weights[n]) >= _NEGLIGIBLE]
+    return [
+        Reason(_BY_ABSENCE.get((name, weights[name] > 0), name), details[name], weights[name])
+        for name in ranked
+        if abs(weights[name]) >= _NEGLIGIBLE
+    ]
 
 
 def _comparison(one: str | None, other: str | None) -> str:

@@ -24,7 +24,7 @@ from machop_pipeline.runtime.user_code import load_function
 from machop_pipeline.stages.preparing import Workplace, model_source
 
 if TYPE_CHECKING:
-    from machop_pipeline.injection.learned import LearnedTopics
+    from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
 TASK_FILE, TOPICS = "task.json", "topics"
 TASK_FORMAT = 1
@@ -117,20 +117,26 @@ def read_task(folder: Path) -> tuple[TaskSettings, bool]:
             raise InputError(f"{folder}: a newer Machop saved this model. Upgrade machop-pipeline.")
         return TaskSettings.model_validate(task["settings"]), task["one_collection"]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{folder}: the model is damaged or incomplete. Make it again with 'machop match'."
-        ) from error
+        raise _damaged(folder) from error
+
+
+def _damaged(folder: Path) -> InputError:
+    return InputError(
+        f"{folder}: the model is damaged or incomplete. Make it again with 'machop match'."
+    )
 
 
 def load_matcher(folder: Path, task: TaskSettings, root: Path) -> Matcher:
     """This runs the serializer that `task` names, so the settings must be trusted."""
+    if not (folder / "matcher.json").is_file():
+        raise _damaged(folder)
     return Matcher.load(folder, _serializer(task, root))
 
 
 def load_topics(folder: Path, task: TaskSettings) -> LearnedTopics | None:
     if task.injection.classifier != "learned":
         return None
-    from machop_pipeline.injection.learned import LearnedTopics
+    from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
     return LearnedTopics.load(folder / TOPICS)
 
