@@ -36,7 +36,7 @@ def rjdb(size: float) -> Task:
     """Split by triple. Outer spaces, which give the label away, are stripped."""
     triples = pd.read_json(path_of("rjdb", "test.jsonl", "jobs"), lines=True)
     order = random.Random(0).sample(range(len(triples)), len(triples))
-    chosen = order[300:][: int(400 * size)], order[200:300], order[:200]
+    chosen = order[300:][: int(500 * size)], order[200:300], order[:200]
     jobs, resumes, pairs = {}, {}, {}
     for split, rows in zip(SPLITS, chosen, strict=True):
         for row in rows:
@@ -44,7 +44,7 @@ def rjdb(size: float) -> Task:
             for label, column in enumerate(["Resume-unmatched", "Resume-matched"]):
                 resumes[f"r{row}-{label}"] = triples[column][row].strip()
         pairs[split] = _pairs([(f"j{r}", f"r{r}-{n}", n) for r in rows for n in (0, 1)])
-    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 256, 2)
+    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 160, 1)
 
 
 def nyc(size: float) -> Task:
@@ -65,7 +65,7 @@ def nyc(size: float) -> Task:
         pairs[split] = _pairs(chance.sample(rows, len(rows)))
     used = jobs.loc[[id for group in groups for id in group], ["Business Title", "Job Description"]]
     table = used.reset_index().set_axis(["id", "title", "description"], axis=1)
-    return Task("job-job", table, None, pairs, 128, 2)
+    return Task("job-job", table, None, pairs, 96, 1)
 
 
 _SKILLS = """welding, payroll, Python, phlebotomy, Spanish, carpentry, auditing, Salesforce, baking,
@@ -137,7 +137,7 @@ def boilerplate(size: float) -> Task:
                 )
                 rows.append((job, f"{job}-{label}", label))
         pairs[split] = _pairs(rows)
-    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 128, 3)
+    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 96, 2)
 
 
 TASKS = {"rjdb": rjdb, "boilerplate": boilerplate, "nyc": nyc}

@@ -17,6 +17,7 @@ from benchmarks.job_tasks import TASKS, Task
 from benchmarks.measures import decision_quality
 from benchmarks.results import record, saved
 from machop_pipeline.injection.structures import inject
+from machop_pipeline.injection.topics import job_topics
 from machop_pipeline.matchers.neural.matcher import train_transformer
 from machop_pipeline.matchers.neural.settings import preset
 from machop_pipeline.matchers.neural.trainer import best_f1
@@ -36,6 +37,7 @@ ARMS = {
         "ditto",
         {"learning_rate": OURS.learning_rate, "batch_size": OURS.batch_size},
     ),
+    "sequenced rules no duty": ("no duty", "default", {}),
     "sequenced none": ("none", "default", {}),
     "sequenced learned": ("learned", "default", {}),
     "sequenced rules no pooling": ("rules", "default", {"pooling": "none"}),
@@ -67,7 +69,12 @@ def prepared(name: str, size: float, reading: str) -> Sides:
         )
     # Every arm is tested on the same pairs, so no record may be dropped.
     processors = {"spam": False, "near_duplicates": False}
-    settings = TaskSettings(preset=task.preset, processors=processors, injection=reading)
+    injection = {"classifier": reading}
+    if reading == "no duty":
+        injection = {
+            "leave_out": [topic for topic in job_topics() if topic != "qualification"][:-1]
+        }
+    settings = TaskSettings(preset=task.preset, processors=processors, injection=injection)
     sides = process(raw, settings, Path()).sides
     model = train_topic_classifier(sides, settings.injection) if reading == "learned" else None
     return inject(sides, settings.injection, model).sides

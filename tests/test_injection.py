@@ -96,6 +96,15 @@ def test_the_user_s_keywords_come_before_the_built_in_ones():
     assert record.keys().isdisjoint({"qualification", "benefit"})
 
 
+def test_a_topic_that_is_left_out_goes_unless_it_is_all_that_a_record_says():
+    sides = sides_of(text=[POSTING, "The salary is good."])
+
+    full, short = structures(sides, leave_out=["Benefit"], attributes=["text"])
+
+    assert "benefit" not in full and "duty" in full
+    assert short == {"text": "The salary is good."}
+
+
 def test_settings_that_cannot_work_say_why():
     with pytest.raises(InputError, match="no attribute 'body'"):
         structures(sides_of(text=[POSTING]), attributes=["body"])

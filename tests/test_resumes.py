@@ -100,6 +100,9 @@ LAYOUTS = [
     "{name}\nSkills\ntriage\n{name} | {email} | {address}\n{name} - Page 1 of 2\nwound care",
     "{name}\nSkills\ntriage\nAddress: {address}\nDate of birth: {phone}",
     "{name}\n{address}\n{phone}\nKOULUTUS\nSairaanhoitaja, triage, {last}",
+    "{name}, nurse, triage",
+    "Name: {name}<br/>\nEmail: {email}\nSkills\ntriage",
+    "- Personal Information: {name}\n{email}\n- Skills:\n- triage\n- Profile:\n{last} drives.",
     "<p>{name}</p><p>{email}</p><h2>Skills</h2><ul><li>triage</li></ul>",
 ]
 
@@ -156,6 +159,31 @@ def test_a_table_keeps_only_columns_known_to_tell_of_a_career(caplog):
     assert (first[0]["summary"], first[0]["other"]) == ("works hard, says .", None)
     assert {resume["title"]: resume["skills"][0] for resume in first} == CAREERS
     assert "clearance, who" in caplog.text
+
+
+def test_names_are_found_under_any_column_name():
+    rows = [
+        {"who": p.name, "title": title, "summary": f"Nursing is what {p.last} does."}
+        for p, title in zip(PEOPLE, ["Ms", "Mr.", "DR"], strict=True)
+    ]
+    whole = pd.DataFrame({"profile": ["\n".join(resume_lines(p)) for p in PEOPLE]})
+
+    assert {(r["title"], r["summary"]) for r in parsed(pd.DataFrame(rows))} == {
+        (None, "Nursing is what does.")
+    }
+    assert parsed(whole) == parsed(whole.rename(columns={"profile": "resume"}))
+
+
+def test_a_file_s_name_and_a_home_town_take_no_words_from_the_career(tmp_path):
+    resume = {
+        "basics": {"name": "Ann Lee", "location": {"city": "San Diego"}},
+        "work": [{"name": "San Diego Zoo", "summary": "Machine Learning"}],
+    }
+    (tmp_path / "machine-learning.json").write_text(json.dumps(resume))
+
+    assert parsed(tmp_path)[0]["experience"] == [
+        {"company": "San Diego Zoo", "details": "Machine Learning"}
+    ]
 
 
 def test_a_kept_column_counts_but_a_name_cannot_be_kept():

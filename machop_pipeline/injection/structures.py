@@ -62,6 +62,12 @@ class _Sorter:
     def __init__(self, settings: InjectionSettings, model: Classifier | None) -> None:
         self.rules = Rules(settings)
         self.classifier = model or self.rules
+        self.left_out = settings.leave_out
+        if unknown := set(self.left_out) - {*self.rules.topics, *job_topics()}:
+            raise InputError(
+                f"injection.leave_out: there is no topic {min(unknown)!r}. "
+                f"Choose from: {', '.join(self.rules.topics)}."
+            )
         self.trusts_headings = settings.headings
         self.sentences: Counter[str] = Counter()
         self.letters: Counter[str] = Counter()
@@ -92,6 +98,8 @@ class _Sorter:
             columns = {n: c for n, c in columns.items() if n == "title" or not c.equals(title)}
         for topic in dict.fromkeys([*self.rules.topics, UNSORTED]):
             values = [structure.get(topic) or None for structure in structures]
+            if topic in self.left_out:
+                continue
             if same := next((name for name in columns if name.casefold() == topic), None):
                 both = zip(columns.pop(same).to_pylist(), values, strict=True)
                 values = ["\n".join(filter(None, pair)) or None for pair in both]
@@ -122,4 +130,4 @@ class _Sorter:
         placed = sum(len(text) for texts in groups.values() for text in texts)
         if placed < MIN_SHARE_PLACED * (placed + sum(map(len, unplaced))):
             groups[UNSORTED] = dict.fromkeys(unplaced)
-        return {topic: "\n".join(texts) for topic, texts in groups.items()}
+        return {t: "\n".join(texts) for t, texts in groups.items() if t not in self.left_out}

@@ -19,7 +19,7 @@ from machop_pipeline.runtime.files import read_bytes, read_text
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = """p div br hr ul ol dl dt dd tr td th table section article header footer main aside
     address blockquote pre""".split()
-_MARKUP = re.compile(r"</(?:p|div|li|h[1-6]|td|body|html)>|<br\s*/?>", re.IGNORECASE)
+_MARKUP = re.compile(r"</(?:p|div|li|h[1-6]|td|body|html)>", re.IGNORECASE)
 
 
 def html_text(markup: str) -> str:
@@ -45,7 +45,7 @@ def html_text(markup: str) -> str:
 
 def without_markup(text: str) -> str:
     """A cell's text, whether or not it was scraped as HTML."""
-    return html_text(text) if _MARKUP.search(text) else text
+    return html_text(text) if _MARKUP.search(text) else re.sub(r"(?i)<br\s*/?>", "\n", text)
 
 
 def _one_line(text: str | None) -> str:

@@ -17,7 +17,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         # Two people with much the same resume are still two candidates, so none is a duplicate.
         "processors": {"postings": True, "resumes": {"enabled": True}, "spam": {"enabled": True}},
         "blocking": {"rules": ["top_k", {"keyword": {"attribute": "title", "min_shared": 2}}]},
-        "injection": {"classifier": "rules"},
+        # A resume has nothing to set against these topics.
+        "injection": {
+            "classifier": "rules",
+            "leave_out": ["benefit", "time", "location", "company"],
+        },
     },
 }
 

@@ -224,6 +224,7 @@ class InjectionSettings(Section):
     attributes: tuple[str, ...] = ()
     topics: dict[str, TopicSettings] = {}
     job_topics: bool = True
+    leave_out: tuple[Annotated[str, AnyCase], ...] = ()
     headings: bool = True
     backbone: str = "sentence-transformers/all-MiniLM-L6-v2"
     layers: Count | None = None

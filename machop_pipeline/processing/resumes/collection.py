@@ -6,10 +6,12 @@ import logging
 import re
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.processing.lines import fold, split_lines
 from machop_pipeline.processing.resumes.draft import SECTIONS, Draft
+from machop_pipeline.processing.resumes.identity import name_in
 from machop_pipeline.processing.resumes.vocabulary import CONTACT_KEY, NAME_KEY, section_named
 from machop_pipeline.reading.cells import flatten, to_json
 from machop_pipeline.runtime.errors import InputError
@@ -66,6 +68,12 @@ def _resume_signs(collection: Collection) -> float:
     return signs + total / len(sample)
 
 
+def _holds_names(column: pa.ChunkedArray) -> bool:
+    values = column.drop_null()[: 10 * _SAMPLE].to_pylist()
+    names = {text for text in values if " " in text and len(text) < 80 and name_in(text)}
+    return len(names) > 0.7 * len(values)
+
+
 def parse_resumes(collection: Collection, settings: ResumeSettings) -> Collection:
     """Only fields known to tell of a career are kept, so a new column cannot leak a name."""
     table = collection.attributes
@@ -75,6 +83,7 @@ def parse_resumes(collection: Collection, settings: ResumeSettings) -> Collectio
         if (pc.mean(pc.utf8_length(table[name])).as_py() or 0) >= _DOCUMENT_LETTERS
         or table.num_columns == 1
     }
+    of_names = {fold(name) for name in table.column_names if _holds_names(table[name])}
     keep = set(map(fold, settings.keep))
     unknown: set[str] = set()
 
@@ -97,8 +106,9 @@ def parse_resumes(collection: Collection, settings: ResumeSettings) -> Collectio
             elif isinstance(value, str) and (key in long or _DOCUMENT_KEY.fullmatch(key)):
                 draft.add_document(value)
             elif value:
-                draft.add_personal(key, value)
                 unknown.add(name)
+                if key in of_names:
+                    draft.add_personal("name", value)
 
     resumes = []
     for id, record in zip(collection.ids.to_pylist(), collection.records(), strict=True):

@@ -14,8 +14,11 @@ from machop_pipeline.processing.resumes.identity import (
     CONTACT,
     SEPARATOR,
     Identity,
+    is_honorific,
+    mailboxes,
     name_in,
-    names_shown_by,
+    names_introduced,
+    names_spelled,
 )
 from machop_pipeline.processing.resumes.vocabulary import (
     CONTACT_KEY,
@@ -55,15 +58,18 @@ class Draft:
         for item in value if isinstance(value, list) else [value]:
             if section in FIELDS and isinstance(item, dict):
                 self._entries[section].append(_entry(section, item))
-            else:
-                text = "\n".join(_texts_in(item))
+            elif isinstance(item, str) and _is_whole_resume(item):
+                self.add_document(item)
+            elif not is_honorific(text := "\n".join(_texts_in(item))):
                 self._texts.append(text)
                 self._lines[section] += split_lines(text)
 
     def add_document(self, text: str) -> None:
         lines = split_lines(_fields_apart(text))
         self._texts.append("\n".join(line.text for line in lines))
-        top = _top_of(lines)
+        if len(lines) == 1 and " " in (name := name_in(lines[0].text) or ""):
+            self._names += [name] * (name != lines[0].text)
+        top = _top_of(lines) if len(lines) > 1 else 0
         section, is_under_heading = "personal", False
         for number, line in enumerate(lines):
             if number == top and section == "personal" and not is_under_heading:
@@ -72,7 +78,7 @@ class Draft:
             named = section_named(label)
             if rest and (NAME_KEY.fullmatch(label) or CONTACT_KEY.fullmatch(label)):
                 self._add_labelled(label, rest, section)
-            elif named and not rest and not line.is_item:
+            elif named and not rest and (not line.is_item or line.text.endswith(":")):
                 section, is_under_heading = named, True
             elif named and rest and (not is_under_heading or section == "personal"):
                 section = section if named == "title" else named
@@ -115,12 +121,16 @@ class Draft:
         return record
 
     def _identity(self) -> Identity:
-        top = [line.text for line in self._lines["personal"]]
-        found = [name for text in top if (name := name_in(text))]
-        if not self._names and found:  # a narrow column breaks a name over two lines
-            self._names += found[: 1 if " " in found[0] else 2]
-        names = self._names + names_shown_by("\n".join(self._texts), [self._id, *self._details])
-        return Identity(names, self._details)
+        """A guess is made only for want of something surer, since a wrong one removes words."""
+        if self._names:
+            return Identity(self._names, self._details)
+        text = "\n".join(self._texts)
+        top = [name for line in self._lines["personal"] if (name := name_in(line.text))]
+        names = top[: 1 if top and " " in top[0] else 2]  # a narrow column breaks a name in two
+        names += names_spelled(text, mailboxes("\n".join([text, *self._details])))
+        return Identity(
+            names or names_introduced(text) or names_spelled(text, [self._id]), self._details
+        )
 
     def _telling_parts(self, identity: Identity) -> Iterator[str]:
         """Of the lines around the name, only a job title or a sentence is known to be harmless."""
@@ -139,10 +149,17 @@ def _top_of(lines: list[Line]) -> int:
     top = lines[:_TOP_LINES]
     for number, line in enumerate(top):
         label, _ = line.labelled() or ("", "")
-        if section_named(label) not in (None, "title") and not line.is_item:
+        if section_named(label) not in (None, "title") and (":" in line.text or not line.is_item):
             return number
     contacts = [number for number, line in enumerate(top) if CONTACT.search(line.text)]
-    return contacts[-1] + 1 if contacts else int(len(top) > 1 and bool(name_in(top[0].text)))
+    name = name_in(top[0].text) or ""
+    return contacts[-1] + 1 if contacts else int(" " in name or not name.isascii())
+
+
+def _is_whole_resume(text: str) -> bool:
+    """For a column with a section's name, such as `profile`, that holds more than that."""
+    labels = (line.labelled() for line in split_lines(text))
+    return len({section_named(label[0]) for label in labels if label and not label[1]} - {None}) > 1
 
 
 def _anonymous(lines: list[Line], section: str, identity: Identity) -> list[Line]:

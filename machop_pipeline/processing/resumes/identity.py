@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import takewhile
 
 from machop_pipeline.processing.lines import fold
 from machop_pipeline.processing.resumes.vocabulary import OCCUPATION, section_named
@@ -50,22 +52,33 @@ def name_in(text: str) -> str | None:
     return None if is_mixed or OCCUPATION.search(start) or section_named(fold(start)) else start
 
 
-def names_shown_by(text: str, hints: Iterable[str]) -> list[str]:
-    """Names that the text introduces, or that a file's name or an e-mail address spells out."""
-    names = []
-    for found in _INTRODUCED.finditer(text):
-        words = (found[1] or found[2]).split()
-        names.append(" ".join(w for w in words if not w.islower() or w in _PARTICLES))
-    mailboxes = [address.partition("@")[0] for address in re.findall(_EMAIL, text)]
-    spelled = " ".join(_letters(hint) for hint in (*hints, *mailboxes))
+def names_introduced(text: str) -> list[str]:
+    """As in `My name is Ann Lee`, or `Ann Lee is a nurse` at the start."""
+    runs = ((found[1] or found[2]).split() for found in _INTRODUCED.finditer(text))
+    names = (" ".join(takewhile(lambda w: not w.islower() or w in _PARTICLES, r)) for r in runs)
+    return list(filter(name_in, names))
+
+
+def mailboxes(text: str) -> list[str]:
+    return [address.partition("@")[0] for address in re.findall(_EMAIL, text)]
+
+
+def names_spelled(text: str, hints: Iterable[str]) -> list[str]:
+    """Two words of the text that a hint, such as a file's name or a mailbox, runs together."""
+    spelled, names = " ".join(map(_letters, hints)), []
     for first, last in re.findall(rf"(?<![\w'’-])({_WORD})(?= (?:\w\.? )?({_WORD}))", text):
         if first[0].isupper() and last[0].isupper() and min(len(first), len(last)) > 1:
             one, other = _letters(first), _letters(last)
             if one + other in spelled or other + one in spelled:
                 names.append(f"{first} {last}")
-    return [name for name in names if name_in(name)]
+    return list(filter(name_in, names))
 
 
+def is_honorific(text: str) -> bool:
+    return bool(re.fullmatch(_HONORIFIC, f"{text.strip().title()} "))
+
+
+@lru_cache(maxsize=2**16)
 def _letters(text: str) -> str:
     return re.sub(r"[\d ]", "", fold(text))
 
