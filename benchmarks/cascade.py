@@ -1,6 +1,6 @@
 """The cascade with default settings on fixed test pairs, and its cost against the Ditto preset.
 
-python -m benchmarks.cascade [--token-budget N] [--slice PAIRS] [SET ... | ditto]
+python -m benchmarks.cascade [--token-budget N] [--layers N] [--slice PAIRS] [SET ... | ditto]
 
 Times are CPU seconds. Run it with OMP_NUM_THREADS=1, since idle threads spin.
 """
@@ -21,7 +21,7 @@ from benchmarks.prior.tasks import prepared
 from benchmarks.results import record, saved
 from machop_pipeline.blocking.candidates import block, candidates_of
 from machop_pipeline.cascade.matcher import with_records
-from machop_pipeline.cascade.training import train_matcher
+from machop_pipeline.cascade.training import settings_for, train_matcher
 from machop_pipeline.labels.files import read_labels
 from machop_pipeline.labels.locate import locate_labels
 from machop_pipeline.labels.negatives import sample_negatives
@@ -29,10 +29,12 @@ from machop_pipeline.labels.training_set import build_training_set
 from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.light_training import train_light
+from machop_pipeline.matchers.neural.batches import CPU_BATCH
 from machop_pipeline.matchers.neural.matcher import train_transformer
 from machop_pipeline.matchers.neural.settings import TransformerSettings, preset
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.processing.corpus import Corpus, index_text
+from machop_pipeline.runtime.files import read_text
 from machop_pipeline.runtime.records import Sides, pair_table
 from machop_pipeline.runtime.settings import TaskSettings, TrainingSettings
 
@@ -51,7 +53,7 @@ GROUPS = {
     "WDC": datasets.WDC,
     "small": datasets.SMALL,
 }
-_TIMED_CANDIDATES = 3000
+_TIMED_CANDIDATES = 2000
 
 
 @dataclass
@@ -104,15 +106,16 @@ def _labelled_pairs(name: str) -> tuple:
     }
     if name == "semi-homo":
         return *(datasets.path_of(name, f"{s}.json", "machamp") for s in ("left", "right")), splits
-    from machop_pipeline.runtime.files import read_text
-
     lines = read_text(datasets.path_of(name, "left.txt", "machamp")).removesuffix("\n").split("\n")
     abstracts = pd.DataFrame({"id": map(str, range(len(lines))), "abstract": lines})
     return abstracts, datasets.read(name, "right.csv", "machamp"), splits
 
 
 def quality(name: str, settings: TransformerSettings) -> None:
-    """The second row reuses the first one's transformer, as `auto` does between doublings."""
+    """The second row reuses the first one's transformer, as `auto` does between doublings.
+
+    The `forced_` figures are what the cascade gives if it keeps its transformer regardless.
+    """
     task, previous = load(name), None
     test = task.splits["test"]
     for context in (False, True) if name in datasets.TWO_TABLES else (False,):
@@ -123,19 +126,23 @@ def quality(name: str, settings: TransformerSettings) -> None:
         )
         figures = {} if context else {"training_seconds": time.process_time() - start}
         light_scored = light.score(task.corpus, task.features, test)
-        scored = matcher.rescore(light_scored, task.sides)
+        forced = previous = matcher.rejected or matcher
+        scored = forced.rescore(light_scored, task.sides)
+        light_f1, forced_f1 = (_f1(s, light.threshold, test) for s in (light_scored, scored))
+        share = 100 * float(np.mean(scored["rescored"]))
         figures |= {
-            "f1": _f1(scored, matcher.threshold, test),
-            "light_f1": _f1(light_scored, light.threshold, test),
+            "f1": forced_f1 if matcher is forced else light_f1,
+            "light_f1": light_f1,
+            "forced_f1": forced_f1,
             "matcher": matcher.kind,
-            "test_rescored": 100 * float(np.mean(scored["rescored"])),
+            "test_rescored": share if matcher is forced else 0.0,
+            "forced_test_rescored": share,
             "transformer_pairs": matcher.summary.get("transformer_pairs", 0),
             "transformer_tokens": matcher.summary.get("transformer_tokens", 0),
         }
         if name in datasets.TWO_TABLES:
             figures |= _scoring_speed(task, matcher)
         record("cascade", f"{'with context' if context else 'pair only'}/{name}", **figures)
-        previous = matcher
 
 
 def _f1(scored: pa.Table, threshold: float, test: pa.Table) -> float:
@@ -148,40 +155,51 @@ def _scoring_speed(task: Task, matcher) -> dict[str, float]:
     scored = matcher.light.score(task.corpus, pair_features(task.corpus, task.candidates))
     each = (time.process_time() - start) / len(scored)
     sample, start = _sample(scored, _TIMED_CANDIDATES), time.process_time()
-    rescored = matcher.rescore(sample, task.sides)["rescored"]
-    each += (time.process_time() - start) / len(sample)
-    return {"pairs_per_second": 1 / each, "candidates_rescored": 100 * float(np.mean(rescored))}
+    forced = matcher.rejected or matcher
+    share = 100 * float(np.mean(forced.rescore(sample, task.sides)["rescored"]))
+    both = each + (time.process_time() - start) / len(sample)
+    return {
+        "pairs_per_second": 1 / (both if matcher is forced else each),
+        "candidates_rescored": share if matcher is forced else 0.0,
+        "forced_pairs_per_second": 1 / both,
+        "forced_candidates_rescored": share,
+    }
 
 
 def ditto(size: int) -> None:
-    """Times the preset on a slice, and scales that by tokens to every training pair and epoch.
+    """Times one epoch of the preset on a slice, and scales it by tokens to all pairs and epochs.
 
-    Its batches have no padding to pay for here, and it validates nothing, which favours it.
+    It is charged for no padding and no validation, which favours it.
     """
-    settings = preset("ditto")
-    for name in datasets.TWO_TABLES:
-        task = load(name)
-        train = task.splits["train"]
-        by_label = train.sort_by("label")
-        some = by_label.take(np.linspace(0, len(train) - 1, size).astype(int))
-        ends = []
-        model = train_transformer(
-            *with_records(some, task.sides),
-            replace(settings, epochs=2),
-            on_epoch=lambda _, ends=ends: ends.append(time.process_time()),
-        )
+    settings, tasks = preset("ditto"), {name: load(name) for name in datasets.TWO_TABLES}
+    first = tasks["amazon-google"]
+    by_label = first.splits["train"].sort_by("label")
+    some = by_label.take(np.linspace(0, len(by_label) - 1, size).astype(int))
+    ends = []
+    model = train_transformer(
+        *with_records(some, first.sides),
+        replace(settings, epochs=2),  # the first warms up
+        on_epoch=lambda _: ends.append(time.process_time()),
+    )
 
-        def tokens(pairs: pa.Table, model=model, task=task) -> list[int]:
-            return [len(e["ids"]) for e in model.examples(*with_records(pairs, task.sides))]
+    def tokens(pairs: pa.Table, task: Task) -> list[int]:
+        return [len(e["ids"]) for e in model.examples(*with_records(pairs, task.sides))]
 
-        per_token = (ends[1] - ends[0]) / (size * max(tokens(some)))
-        sample, start = _sample(task.candidates, 2 * size), time.process_time()
+    per_token = (ends[1] - ends[0]) / (size * max(tokens(some, first)))
+    for name, task in tasks.items():
+        sample, start = _sample(task.candidates, size), time.process_time()
         model.logits(*with_records(sample, task.sides))
+        seconds, lengths = time.process_time() - start, np.sort(tokens(sample, task))[::-1]
+        padded = np.repeat(lengths[::CPU_BATCH], CPU_BATCH)[:size].sum()
+        typical = np.mean(tokens(_sample(task.candidates, 500), task))
+        trained = len(task.splits["train"]) * np.mean(
+            tokens(_sample(task.splits["train"], 500), task)
+        )
         record(
             "cascade",
             f"ditto/{name}",
-            pairs_per_second=len(sample) / (time.process_time() - start),
-            training_seconds=per_token * sum(tokens(train)) * settings.epochs,
+            pairs_per_second=padded / seconds / typical,
+            training_seconds=per_token * trained * settings.epochs,
             slice_pairs=size,
         )
 
@@ -209,6 +227,8 @@ def means() -> None:
             "times faster than ditto",
             training=slow.training_seconds.sum() / alone.training_seconds.sum(),
             scoring_pair_only=slow_pair / (1 / alone.pairs_per_second).sum(),
+            forced_scoring_pair_only=slow_pair / (1 / alone.forced_pairs_per_second).sum(),
+            forced_scoring_with_context=slow_pair / (1 / context.forced_pairs_per_second).sum(),
             scoring_with_context=slow_pair / (1 / context.pairs_per_second).sum(),
         )
 
@@ -217,12 +237,15 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--token-budget", type=int, default=preset().token_budget)
+    parser.add_argument("--token-budget", type=int, default=settings_for("auto").token_budget)
+    parser.add_argument("--layers", type=int, default=settings_for("auto").layers)
     parser.add_argument("--slice", type=int, default=32, help="pairs that Ditto is timed on")
     options = parser.parse_args()
     for part in options.parts or [*(n for names in GROUPS.values() for n in names), "ditto"]:
         if part == "ditto":
             ditto(options.slice)
         else:
-            quality(part, preset(token_budget=options.token_budget))
+            quality(
+                part, settings_for("auto", token_budget=options.token_budget, layers=options.layers)
+            )
     means()

@@ -58,8 +58,14 @@ def held_out_fused(light: NDArray, transformer: NDArray, is_match: NDArray) -> N
     return fused
 
 
-def log_loss(logits: NDArray, is_match: NDArray) -> float:
-    return float(np.mean(np.logaddexp(0, logits) - is_match * logits))
+def is_better(logits: NDArray, rival: NDArray, is_match: NDArray) -> bool:
+    """Whether the log loss is lower than the rival's by more than one standard error.
+
+    Log loss tells two matchers apart on far fewer pairs than F1 does.
+    """
+    signs = np.where(is_match, -1, 1)
+    gains = np.logaddexp(0, signs * rival) - np.logaddexp(0, signs * logits)
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)) + 1e-6)
 
 
 def _regress(columns: list[NDArray], is_match: NDArray, start: NDArray) -> list[float]:

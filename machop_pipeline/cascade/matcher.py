@@ -45,6 +45,7 @@ class Matcher:
     transformer: TransformerMatcher | None = None
     fusion: Fusion | None = None
     attempt: Attempt | None = None
+    rejected: Matcher | None = None  # a cascade that validated no better; not saved
 
     def score(
         self,

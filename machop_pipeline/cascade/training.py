@@ -13,11 +13,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from machop_pipeline.cascade.fusion import calibrate, fuse, held_out_fused, log_loss, unsure
+from machop_pipeline.cascade.fusion import calibrate, fuse, held_out_fused, is_better, unsure
 from machop_pipeline.cascade.matcher import Attempt, Matcher, light_only, with_records
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.neural.serializer import Serializer
-from machop_pipeline.matchers.neural.settings import ModelUnavailable, TransformerSettings
+from machop_pipeline.matchers.neural.settings import ModelUnavailable, TransformerSettings, preset
 from machop_pipeline.matchers.quality import best_cut_off, f1_score
 from machop_pipeline.runtime.device import AUTO, Device
 from machop_pipeline.runtime.errors import InputError
@@ -35,6 +35,14 @@ _MIN_UNSURE_PER_CLASS = 8  # among the validation pairs; with fewer, no gain can
 _HARD = 5.0  # pairs whose light logit is further from 0 teach the transformer little
 _MAX_VALIDATION = 1000
 _CURVE_PAIRS = 100
+
+
+def settings_for(kind: str, name: str = "default", **overrides: Any) -> TransformerSettings:
+    """A preset as a matcher of this kind uses it. A cascade's default is the cheaper one."""
+    if name == "default" and kind in ("auto", "cascade"):
+        depth = {} if "backbone" in overrides else {"layers": 3}
+        overrides = depth | {"epochs": 2, "token_budget": 150_000} | overrides
+    return preset(name, **overrides)
 
 
 def train_matcher(
@@ -153,13 +161,15 @@ def _cascade(
         attempt, transformer = last, previous.transformer
     else:
         transformer = trainer.train(hard, doubtful[:_CURVE_PAIRS])
-    summary = {}
-    if transformer:
-        fused = fuse_with(light, transformer, validation, trainer.records, trainer.device)
-        if fused.kind == "cascade":
-            return replace(fused, attempt=attempt)
-        summary = {key: fused.summary[key] for key in _training_summary(transformer)}
-    return _fall_back(light, asked, "The transformer did not validate better", attempt, **summary)
+    no_better = "The transformer did not validate better"
+    if transformer is None:
+        return _fall_back(light, asked, no_better, attempt)
+    fused, better = _fused(light, transformer, validation, trainer)
+    fused = replace(fused, attempt=attempt)
+    if better:
+        return fused
+    kept = _fall_back(light, asked, no_better, attempt, **_training_summary(transformer))
+    return replace(kept, rejected=fused)
 
 
 def with_held_out(training_set: pa.Table, light: LightMatcher) -> pa.Table:
@@ -179,35 +189,27 @@ def with_held_out(training_set: pa.Table, light: LightMatcher) -> pa.Table:
     return found
 
 
-def fuse_with(
-    light: LightMatcher,
-    transformer: TransformerMatcher,
-    validation: pa.Table,
-    records: Sides,
-    device: Device = AUTO,
-) -> Matcher:
-    """The cascade if it has the lower held-out log loss, and otherwise the light matcher.
-
-    Log loss tells the two apart on far fewer pairs than F1 does.
-    """
+def _fused(
+    light: LightMatcher, transformer: TransformerMatcher, validation: pa.Table, trainer: _Trainer
+) -> tuple[Matcher, bool]:
+    """The cascade, and whether it beats the light matcher on held-out pairs."""
     before = np.array(validation["logit"])
     rows = np.flatnonzero(unsure(before, light.threshold))
     if len(rows) > _MAX_VALIDATION:
         validation, before = validation[: rows[_MAX_VALIDATION]], before[: rows[_MAX_VALIDATION]]
         rows = rows[:_MAX_VALIDATION]
-    read = transformer.logits(*with_records(validation.take(rows), records), device)
+    read = transformer.logits(*with_records(validation.take(rows), trainer.records), trainer.device)
     is_match, after = _is_match(validation), before.copy()
     after[rows] = held_out_fused(before[rows], read, is_match[rows])
-    summary = _training_summary(transformer)
-    if log_loss(after, is_match) >= log_loss(before, is_match):
-        return light_only(light, **summary)
+    summary = light.summary | _training_summary(transformer)
     summary |= {
         "matcher": "cascade",
         "validation_f1": _fair_f1(expit(after) >= light.threshold, validation),
         "light_validation_f1": _fair_f1(expit(before) >= light.threshold, validation),
     }
     fusion = fuse(before[rows], read, is_match[rows])
-    return Matcher("cascade", light, light.threshold, light.summary | summary, transformer, fusion)
+    cascade = Matcher("cascade", light, light.threshold, summary, transformer, fusion)
+    return cascade, is_better(after[rows], before[rows], is_match[rows])
 
 
 def _fall_back(

@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from machop_pipeline.cascade.matcher import Matcher
-from machop_pipeline.cascade.training import CASCADE_FROM, train_matcher
+from machop_pipeline.cascade.training import CASCADE_FROM, settings_for, train_matcher
 from machop_pipeline.matchers.light_training import train_light
-from machop_pipeline.matchers.neural.settings import preset
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.errors import InputError
@@ -90,7 +89,7 @@ def train_model(
         light,
         records,
         training_set,
-        preset(task.transformer.preset, **given),
+        settings_for(task.matcher, task.transformer.preset, **given),
         threshold=task.training.threshold,
         seed=task.seed,
         previous=previous,

@@ -20,6 +20,7 @@ from machop_pipeline.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+CPU_BATCH, GPU_BATCH = 16, 256  # when scoring
 
 
 def collate(examples: Sequence[Example], device: Device) -> Batch:
@@ -68,7 +69,7 @@ def predict(network: nn.Module, examples: Sequence[Example], device: Device) -> 
     """The network's output for each of one or more examples, on the CPU."""
     network.to(device.kind).eval()
     order = np.argsort([-token_count(example) for example in examples], kind="stable")
-    size = 16 if device.kind == "cpu" else 256
+    size = CPU_BATCH if device.kind == "cpu" else GPU_BATCH
     splitter, outputs = Splitter(size), []
 
     def work(parts: list[NDArray]) -> list[Tensor]:
