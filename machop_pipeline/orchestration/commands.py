@@ -15,7 +15,7 @@ from machop_pipeline.labels.files import read_labels, write_labels
 from machop_pipeline.labels.locate import locate_labels
 from machop_pipeline.orchestration.instance import serve
 from machop_pipeline.orchestration.planner import open_workbench, stale_assets
-from machop_pipeline.orchestration.status import check_lines, counts_line, task_status
+from machop_pipeline.orchestration.status import check_lines, counts_line, health_lines, task_status
 from machop_pipeline.resources.project import SETTINGS_FILE, Project
 from machop_pipeline.runtime.artifact_store import Artifact
 from machop_pipeline.runtime.errors import InputError
@@ -94,12 +94,8 @@ def show_status(as_json: bool = False, folder: Path = Path()) -> int:
     else:
         for name, status in tasks.items():
             print(f"{name}: {_staleness(status['stale'])}")
-            if status["stale"]:
-                print(f"  stale: {', '.join(status['stale'])}")
-            counts = (counts_line(*counted) for counted in status["counts"].items())
-            for line in (*counts, *check_lines(status, "warn"), *check_lines(status, "fail")):
-                print(line)
-    return int(any(status["failed_checks"] for status in tasks.values()))
+            print(*health_lines(status), sep="\n")
+    return int(any(status["failed_checks"] or status["failed_steps"] for status in tasks.values()))
 
 
 def explain_task(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit
 
 from machop_pipeline.runtime.records import find_pairs, pair_rows, pair_table
+from machop_pipeline.selection.audit import is_audit
 from machop_pipeline.selection.progress import Progress
 from machop_pipeline.selection.strategies import certainty
 
@@ -24,13 +24,15 @@ class Advice:
     progress: Progress | None
 
 
-def disagreements(held_out: pa.Table | None, labels: pa.Table, threshold: float) -> pa.Table:
-    """The labels that the matcher contradicts when it is trained without them, worst first."""
-    if held_out is None:
-        held_out = pair_table([], [], logit=np.zeros(0))
+def disagreements(held_out: pa.Table, labels: pa.Table, threshold: float) -> pa.Table:
+    """The labels that their `held_out` scores contradict, worst first.
+
+    Audit labels are left out: a second look at only those that disagree would flatter the estimate.
+    """
+    labels = labels.filter(~is_audit(labels))
     rows = find_pairs(held_out, labels)
     held_out, given = held_out.filter(rows >= 0), np.asarray(labels["label"])[rows[rows >= 0]]
-    scores = expit(np.asarray(held_out["logit"])).round(6)
+    scores = np.asarray(held_out["score"])
     order = np.argsort(-certainty(scores, threshold), kind="stable")
     order = order[((scores >= threshold) != (given == 1))[order]]
     return pair_table(*pair_rows(held_out), label=given, score=scores).take(order)

@@ -19,10 +19,11 @@ from machop_pipeline.selection.audit import BANDS, STRATA, expected_errors, is_a
 MIN_AUDIT_LABELS = 20
 AUDIT_TARGET = 200
 _DRAWS = 2000
-# How far the true error rates may lie from those that the scores promise, in log-odds: all the
-# strata on one side of the cut-off together, and each stratum apart from the others.
-_SHARED_SPREAD, _OWN_SPREAD = 1.5, 1.0
-_SHIFTS, _RATES = np.linspace(-6, 8, 43), np.linspace(-14, 6, 201)
+# In log-odds, the true error rates on one side of the cut-off lie near a line through those that
+# the scores promise. These say how far it may shift and tilt, and a stratum may stray from it.
+_SHIFT_SPREAD, _TILT_SPREAD, _OWN_SPREAD = 1.2, 0.3, 1.0
+_SHIFTS, _TILTS = np.mgrid[-4:6:21j, -0.9:0.6:6j].reshape(2, -1)
+_RATES = np.linspace(-16, 6, 221)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Estimate:
     recall: Interval
     f1: Interval
 
+    @property
+    def figures(self) -> dict[str, Interval]:
+        return {"precision": self.precision, "recall": self.recall, "F1": self.f1}
+
+    def __str__(self) -> str:
+        figures = ", ".join(f"{name} {interval}" for name, interval in self.figures.items())
+        return f"{figures}, from {self.labels:,} audit labels"
+
 
 def estimate_quality(decisions: pa.Table, labels: pa.Table) -> Estimate | None:
     """`decisions` were made without the audit labels, which would otherwise agree with them all.
@@ -59,10 +68,10 @@ def estimate_quality(decisions: pa.Table, labels: pa.Table) -> Estimate | None:
     if (count := int(sampled.sum())) < MIN_AUDIT_LABELS:
         return None
 
-    strata = strata_of(decisions)
-    unseen = np.ones(len(decisions), bool)
-    unseen[rows] = False
-    expected = expected_errors(decisions.filter(unseen), strata[unseen])
+    strata, audited = strata_of(decisions), is_audit(labels)
+    open_to_error = np.ones(len(decisions), bool)
+    open_to_error[rows] = audited
+    expected = expected_errors(decisions.filter(open_to_error), strata[open_to_error])
     wrong = is_match != (strata[rows] >= BANDS)
     weights = 1 / np.minimum(count * chances[sampled], 1)
     errors, trials = _effective_counts(strata[rows[sampled]], wrong[sampled], weights)
@@ -71,7 +80,7 @@ def estimate_quality(decisions: pa.Table, labels: pa.Table) -> Estimate | None:
     sides = zip(*(np.split(figures, 2) for figures in (expected, errors, trials)), strict=True)
     rates = np.hstack([_plausible_rates(*side, rng) for side in sides])
     # The audited pairs' errors are known, and only the others' are drawn.
-    audited, sizes = is_audit(labels), np.bincount(strata[unseen], minlength=STRATA)
+    sizes = np.bincount(np.delete(strata, rows), minlength=STRATA)
     mistakes = rng.binomial(sizes, rates) + np.bincount(strata[rows], wrong & audited, STRATA)
     missed, false = mistakes[:, :BANDS].sum(axis=1), mistakes[:, BANDS:].sum(axis=1)
     accepted = sizes[BANDS:].sum() + np.where(audited, strata[rows] >= BANDS, is_match).sum()
@@ -101,16 +110,17 @@ def _plausible_rates(
     """
     likelihood = np.outer(errors, log_expit(_RATES)) + np.outer(trials - errors, log_expit(-_RATES))
     likelihood -= likelihood.max(axis=1, keepdims=True)
-    centres = _SHIFTS[:, None, None] + logit(expected)[:, None]
-    joint = np.exp(likelihood - ((_RATES - centres) / _OWN_SPREAD) ** 2 / 2)  # shift, stratum, rate
-    cumulative = joint.cumsum(axis=2)
-    support = np.log(cumulative[..., -1]).sum(axis=1) - (_SHIFTS / _SHARED_SPREAD) ** 2 / 2
+    centres = _SHIFTS[:, None] + np.outer(1 + _TILTS, logit(expected))
+    strays = (_RATES - centres[..., None]) / _OWN_SPREAD
+    cumulative = np.exp(likelihood - strays**2 / 2).cumsum(axis=2)  # line, stratum, rate
+    support = np.log(cumulative[..., -1]).sum(axis=1)
+    support -= ((_SHIFTS / _SHIFT_SPREAD) ** 2 + (_TILTS / _TILT_SPREAD) ** 2) / 2
     support = np.exp(support - support.max())
-    shifts = rng.choice(len(_SHIFTS), _DRAWS, p=support / support.sum())
+    lines = rng.choice(len(_SHIFTS), _DRAWS, p=support / support.sum())
     # One search serves every distribution, once each is scaled to 1 and stacked on the last.
     starts = np.arange(len(_SHIFTS) * len(expected)).reshape(len(_SHIFTS), -1)
     stacked = (cumulative / cumulative[..., -1:] + starts[..., None]).ravel()
-    places = np.searchsorted(stacked, starts[shifts] + rng.random((_DRAWS, len(expected))))
+    places = np.searchsorted(stacked, starts[lines] + rng.random((_DRAWS, len(expected))))
     return expit(_RATES[places % len(_RATES)])
 
 
