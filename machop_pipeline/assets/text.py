@@ -12,14 +12,16 @@ from machop_pipeline.assets.fingerprints import model_digest
 from machop_pipeline.runtime.records import Sides
 
 if TYPE_CHECKING:
-    from machop_pipeline.injection.learned import LearnedTopics
+    from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
 MAX_SHARE_WITHOUT_TOPIC = 0.5
 
 
 def _encoder(bench: Workbench) -> object:
     related = bench.settings.related
-    return related.model_dump(exclude={"all_pairs"}), model_digest(related.encoder, bench.task)
+    shortlist = bench.settings.blocking.k
+    files = model_digest(related.encoder, bench.task)
+    return related.model_dump(exclude={"all_pairs"}), shortlist, files
 
 
 @asset("processed_entries", reads=_encoder, used_if=lambda task: task.relation == "related")

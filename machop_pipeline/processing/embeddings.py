@@ -46,6 +46,8 @@ def spread_passages(text: str, most: int) -> list[str]:
     passages = _PASSAGE.findall(text)
     if len(passages) <= most:
         return passages
+    if len(passages[-1]) < len(passages[-2]) / 2:  # a stub would leave the end with no weight
+        passages[-1] = text[-len(passages[-2]) :].split(" ", 1)[-1]
     return [
         passages[place] for place in np.linspace(0, len(passages) - 1, most).round().astype(int)
     ]

@@ -1,0 +1,115 @@
+"""Presets, folders, topics and transformers through the commands, the API and the assets."""
+
+import json
+import shutil
+
+import dagster as dg
+import pandas as pd
+import pytest
+import yaml
+from projects import CHECKOUT, Folder, rows_of
+
+from machop_pipeline import InputError, match, score
+from machop_pipeline.definitions import build_definitions
+from machop_pipeline.orchestration.commands import run_tasks
+
+HIRING = CHECKOUT / "examples" / "hiring"
+TINY = {"layers": 1, "epochs": 2, "max_length": 64, "token_budget": 4000}
+TASK = {
+    "preset": "job-resume",
+    "left": "jobs.csv",
+    "right": "resumes",
+    "labels": "labels.csv",
+    "matcher": "siamese",
+    "transformer": TINY,
+    "injection": {"classifier": "learned", "layers": 1, "epochs": 1, "sentences_a_topic": 8},
+    "training": {"min_f1": 0},
+}
+
+
+@pytest.fixture(scope="module")
+def hired_once(tmp_path_factory):
+    folder = shutil.copytree(HIRING, tmp_path_factory.mktemp("hiring"), dirs_exist_ok=True)
+    (folder / "machop.yaml").write_text(json.dumps({"tasks": {"hiring": TASK}}))
+    assert run_tasks(folder=folder) == 0
+    return folder
+
+
+@pytest.fixture
+def hired(hired_once, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(hired_once, tmp_path, dirs_exist_ok=True))
+    return Folder(tmp_path, capsys)
+
+
+def test_the_api_the_assets_and_the_saved_model_agree(hired):
+    ranked = match(**TASK, out="api").matches
+
+    assert rows_of("api/matches.csv") == rows_of("out/hiring/matches.csv")
+    some = ranked[ranked["score"] < 1][::300]
+    again = score("jobs.csv", "resumes", some, "out/hiring/model")
+    assert again["score"].tolist() == pytest.approx(some["score"].tolist(), abs=1e-4)
+
+
+def test_a_label_leaves_the_text_alone_and_a_changed_resume_does_not(hired):
+    counts = hired.status("hiring")["counts"]
+    text = {"record_embeddings", "topic_classifier", "injected_structures"}
+    assert text <= set(counts) and "clusters" not in counts
+    assert counts["trained_matcher"]["matcher"] == "siamese"
+
+    pd.read_csv("labels.csv")[1:].to_csv("labels.csv", index=False)
+    stale = hired.status("hiring")["stale"]
+    assert "trained_matcher" in stale and text.isdisjoint(stale)
+    with (hired.root / "resumes/r01.md").open("a") as resume:
+        resume.write("welding\n")
+    assert text <= set(hired.status("hiring")["stale"])
+
+
+def test_dagster_shows_the_learning_curve(hired):
+    job = build_definitions(hired.root).resolve_implicit_global_asset_job_def()
+    run = job.execute_in_process(asset_selection=[dg.AssetKey(["hiring", "trained_matcher"])])
+
+    shown = run.get_asset_materialization_events()[0].materialization.metadata
+    assert [row.data["epoch"] for row in shown["epochs"].records] == [1, 2]
+    assert "data:image/svg+xml" in shown["learning curve"].value
+
+
+def test_explain_shows_the_heatmap_and_the_words_without_the_person(hired):
+    assert hired.machop("explain", "J01", "r01.md", "--task", "hiring") == 0, hired.err
+    page = (hired.root / "out/hiring/explanation.html").read_text(encoding="utf-8")
+    saved = "--model", "out/hiring/model", "--left", "jobs.csv", "--right", "resumes"
+    assert hired.machop("explain", "J01", "r01.md", *saved, "--out", "why.html") == 0, hired.err
+
+    assert (hired.root / "why.html").read_text(encoding="utf-8") == page
+    heatmap = page.partition('class="heatmap"')[2].partition("</table>")[0]
+    assert "experience" in heatmap and "description" not in heatmap  # it is split into topics
+    assert page.count('<mark class="attended">') > 3
+    assert (hired.root / "resumes/r01.md").read_text().split()[2] not in page
+
+
+def test_init_writes_the_preset_and_none_of_its_keys(hired):
+    arguments = "jobs.csv", "resumes", "--task", "new", "--preset", "job-resume"
+    assert hired.machop("init", *arguments, "--relation", "same") == 0, hired.err
+
+    written = yaml.safe_load((hired.root / "machop.yaml").read_text())["tasks"]["new"]
+    assert written == {
+        "left": "jobs.csv",
+        "right": "resumes",
+        "relation": "same",
+        "preset": "job-resume",
+    }
+
+
+def test_a_saved_model_never_runs_a_serializer_on_its_own_word(hired):
+    file = hired.root / "out/hiring/model/task.json"
+    saved = json.loads(file.read_text())
+    saved["settings"]["transformer"]["serializer"] = "own.py:write"
+    file.write_text(json.dumps(saved))
+
+    with pytest.raises(InputError, match="own.py:write, and a model runs no code"):
+        score("jobs.csv", "resumes", "labels.csv", file.parent)
+
+
+def test_a_transformer_asked_for_by_name_needs_labels(machop, shops, tmp_path):
+    status, error = machop("match", *shops, "--matcher", "sequenced", "--out", tmp_path / "out")
+
+    assert status == 2 and "Label more pairs" in error
