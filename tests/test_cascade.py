@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from machop_pipeline.cascade.fusion import fuse, held_out_fused, is_better
 from machop_pipeline.cascade.matcher import Matcher
-from machop_pipeline.cascade.training import train_matcher
+from machop_pipeline.cascade.training import settings_for, train_matcher
 from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.matchers.light_training import train_light
 from machop_pipeline.matchers.neural.settings import preset
@@ -98,6 +98,12 @@ def test_a_transformer_that_adds_nothing_is_dropped_and_not_tried_again_at_once(
 
     assert (first.kind, first.transformer, second.kind, epochs) == ("light", None, "light", [])
     assert "did not validate better" in caplog.text
+
+
+def test_the_cheaper_default_cuts_no_backbone_that_the_user_chose():
+    assert settings_for("auto").layers == 3
+    assert settings_for("auto", backbone="mine").layers == settings_for("sequenced").layers == 0
+    assert settings_for("cascade", "paper") == preset("paper")
 
 
 def test_auto_is_light_below_a_thousand_labels(light):

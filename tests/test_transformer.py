@@ -111,6 +111,15 @@ def test_truncation_keeps_every_attribute_and_the_end_of_a_long_one(model):
     assert [tokens.count(word) for word in ("once", "finally", "oslo")] == [2, 2, 2]
 
 
+def test_nested_attributes_share_their_parents_tokens(model):
+    record = {"work": {"duties": "very " * 300, "town": "Oslo", "notes": "so " * 300 + "finally"}}
+
+    _, tokens = read(model, record, record, max_length=64)
+
+    assert len(tokens) == 64
+    assert [tokens.count(word) for word in ("duties", "oslo", "notes", "finally")] == [2] * 4
+
+
 def test_a_wide_record_keeps_the_first_token_of_each_value(model):
     record = {f"a rather long name {n}": "red green blue" for n in range(100)}
 

@@ -116,13 +116,13 @@ def light_only(light: LightMatcher, attempt: Attempt | None = None, **summary: A
 
 def with_records(pairs: pa.Table, sides: Sides) -> tuple[list[Record], list[Record], pa.Table]:
     """Only the records that the pairs need, and the pairs with rows of those two lists."""
-    a, b = pair_rows(pairs)
+    ends = pair_rows(pairs)
     if sides.right is None:
-        used, places = np.unique(np.append(a, b), return_inverse=True)
+        used, places = np.unique(np.append(*ends), return_inverse=True)
         left = right = sides.left.take(used).records()
         a, b = np.split(places, 2)
     else:
-        (ours, a), (theirs, b) = (np.unique(rows, return_inverse=True) for rows in (a, b))
+        (ours, a), (theirs, b) = (np.unique(rows, return_inverse=True) for rows in ends)
         left, right = sides.left.take(ours).records(), sides.right.take(theirs).records()
     others = {name: pairs[name] for name in pairs.column_names if name not in ("left", "right")}
     return left, right, pair_table(a, b, **others)

@@ -64,6 +64,8 @@ def _load(name: str, layers: int, *, local_files_only: bool) -> tuple[Any, Any]:
         **options,
     )
     tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    if not tokenizer.is_fast:
+        raise ValueError("its tokenizer gives no word offsets")
     # With its files missing, a tokenizer still loads, and reads every word as unknown.
     if len(tokenizer) < config.vocab_size / 2:
         raise ValueError("its tokenizer is missing")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from machop_pipeline.matchers.neural.serializer import Marker, Piece
 from machop_pipeline.matchers.neural.settings import TransformerSettings
-from machop_pipeline.matchers.neural.truncation import both_ends, equal_shares
+from machop_pipeline.matchers.neural.truncation import equal_shares, within_attribute
 
 Example = dict[str, NDArray[np.int64]]
 
@@ -60,7 +61,8 @@ class Inputs:
         texts = [p for pieces in attributes.values() for p in pieces if isinstance(p, str)]
         encodings = iter(self._encode(texts))
         tokens: list[tuple[int, int, int]] = []
-        bounds, headers, words = [0], [], []
+        words: list[str] = []
+        bounds, headers = [0], []
         for pieces in attributes.values():
             header = 0
             for piece in pieces:
@@ -135,18 +137,12 @@ class Inputs:
         # A wide record may pass max_length, so that each attribute keeps some of its value.
         room = min(max(room, 6 * len(sizes)), self.limit - specials)
         shares = iter(equal_shares(sizes, room))
-        return [
-            np.concatenate(
-                [np.arange(0)]
-                + [
-                    start + both_ends(size, header, next(shares))
-                    for start, size, header in zip(
-                        r.bounds, np.diff(r.bounds), r.headers, strict=False
-                    )
-                ]
-            )
-            for r in records
-        ]
+        kept = []
+        for record in records:
+            spans = pairwise(record.bounds)
+            parts = [a + within_attribute(record.markers[a:b], next(shares)) for a, b in spans]
+            kept.append(np.concatenate([np.arange(0), *parts]))
+        return kept
 
     def _marks(self, record: Tokenized, other: Tokenized | None) -> NDArray[np.int64]:
         if not self.settings.token_marks:
