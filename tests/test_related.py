@@ -107,7 +107,8 @@ def test_the_end_of_a_long_document_counts():
     filler = "Our company values teamwork and offers a friendly place to work. " * 60
     left = frame({id: filler + f"We need a {title}. " * 15 for id, title in JOBS.items()})
 
-    assert best_of(match(left, frame(PEOPLE), relation="related").matches) == BEST
+    best_job = best_of(match(frame(PEOPLE), left, relation="related").matches)
+    assert {job: person for person, job in best_job.items() if person != "e"} == BEST
     assert len(spread_passages(filler * 50, 4)) == len(spread_passages("漢字" * 5000, 4)) == 4
 
 

@@ -72,7 +72,7 @@ def topics_of(step: Step) -> LearnedTopics | None:
     from machop_pipeline.stages.models import load_topics
 
     stored = step.upstream.get("topic_classifier")
-    return stored and load_topics(stored.folder, step.settings)
+    return load_topics(stored.folder, step.settings) if stored else None
 
 
 @asset(

@@ -41,7 +41,7 @@ class Explanation:
         verdict = "at or above" if self.score >= self.threshold else "below"
         lines = [
             f"{self.view.left_id} and {self.view.right_id} score {self.score:.3f}, "
-            f"{verdict} the cut-off of {self.threshold:.2f}.",
+            f"{verdict} the cut-off of {self.threshold:.3f}.",
             *(f"  {weight:+5.1f}  {name}: {detail}" for name, detail, weight in self.reasons),
         ]
         if read := self.attention:
