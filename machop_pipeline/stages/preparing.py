@@ -24,8 +24,8 @@ from machop_pipeline.runtime.records import Sides, pair_rows
 from machop_pipeline.runtime.settings import TaskSettings
 
 if TYPE_CHECKING:
-    from machop_pipeline.injection.learned import LearnedTopics
     from machop_pipeline.injection.structures import Injected
+    from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
 INJECT_ALL_UP_TO = 5000
 
@@ -85,7 +85,7 @@ def _shortlist(corpus: Corpus, task: TaskSettings, executor: Executor) -> NDArra
 
 
 def learn_topics(sides: Sides, task: TaskSettings, place: Workplace) -> LearnedTopics:
-    from machop_pipeline.injection.learned import train_topic_classifier
+    from machop_pipeline.matchers.topic_classifier import train_topic_classifier
 
     backbone = model_source(task.injection.backbone, place.root)
     settings = task.injection.model_copy(update={"backbone": backbone})
