@@ -34,7 +34,8 @@ def _match(name: str, *files: object, context: bool = True, **options: object):
     from benchmarks.prior.build import held_out_prior
     from machop_pipeline import match
 
-    return match(*files, training={"prior": held_out_prior(name), "context": context}, **options)
+    training = {"prior": held_out_prior(name), "context": context}
+    return match(*files, matcher="light", training=training, **options)
 
 
 def two_tables() -> None:
