@@ -2,7 +2,7 @@
 
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import pandas as pd
@@ -22,6 +22,7 @@ class Task:
     pairs: dict[str, pd.DataFrame]
     max_length: int
     epochs: int
+    rate: dict = field(default_factory=dict)  # where another validated better than the default
 
 
 def _pairs(rows: list[tuple]) -> pd.DataFrame:
@@ -137,7 +138,8 @@ def boilerplate(size: float) -> Task:
                 )
                 rows.append((job, f"{job}-{label}", label))
         pairs[split] = _pairs(rows)
-    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 96, 2)
+    rate = {"learning_rate": 3e-4, "batch_size": 8}
+    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 96, 2, rate)
 
 
 TASKS = {"rjdb": rjdb, "boilerplate": boilerplate, "nyc": nyc}

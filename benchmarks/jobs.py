@@ -17,7 +17,6 @@ from benchmarks.job_tasks import TASKS, Task
 from benchmarks.measures import decision_quality
 from benchmarks.results import record, saved
 from machop_pipeline.injection.structures import inject
-from machop_pipeline.injection.topics import job_topics
 from machop_pipeline.matchers.neural.matcher import train_transformer
 from machop_pipeline.matchers.neural.settings import preset
 from machop_pipeline.matchers.neural.trainer import best_f1
@@ -32,21 +31,11 @@ OURS = preset()
 ARMS = {
     "sequenced rules": ("rules", "default", {}),
     "ditto": ("raw", "ditto", {}),
-    "ditto at our rate": (
-        "raw",
-        "ditto",
-        {"learning_rate": OURS.learning_rate, "batch_size": OURS.batch_size},
-    ),
-    "sequenced rules no duty": ("no duty", "default", {}),
+    "ditto at our rate": ("raw", "ditto", {}),
     "sequenced none": ("none", "default", {}),
     "sequenced learned": ("learned", "default", {}),
     "sequenced rules no pooling": ("rules", "default", {"pooling": "none"}),
     "siamese rules": ("rules", "default", {"architecture": "siamese"}),
-    "siamese rules no pooling": (
-        "rules",
-        "default",
-        {"architecture": "siamese", "pooling": "none"},
-    ),
     "resume only": ("resume only", "default", {"pooling": "none"}),
 }
 FLOOR_ARMS = ["all match", "sequenced rules", "ditto"]
@@ -70,10 +59,6 @@ def prepared(name: str, size: float, reading: str) -> Sides:
     # Every arm is tested on the same pairs, so no record may be dropped.
     processors = {"spam": False, "near_duplicates": False}
     injection = {"classifier": reading}
-    if reading == "no duty":
-        injection = {
-            "leave_out": [topic for topic in job_topics() if topic != "qualification"][:-1]
-        }
     settings = TaskSettings(preset=task.preset, processors=processors, injection=injection)
     sides = process(raw, settings, Path()).sides
     model = train_topic_classifier(sides, settings.injection) if reading == "learned" else None
@@ -120,6 +105,7 @@ def baseline(task: Task, arm: str) -> dict[str, float]:
 def transformer(name: str, arm: str, size: float, layers: int, seed: int) -> dict[str, float]:
     task, (reading, base, changes) = load(name, size), ARMS[arm]
     sides = prepared(name, size, reading)
+    rate = {"learning_rate": OURS.learning_rate, "batch_size": OURS.batch_size} | task.rate
     settings = preset(
         base,
         backbone=OURS.backbone,
@@ -128,6 +114,7 @@ def transformer(name: str, arm: str, size: float, layers: int, seed: int) -> dic
         epochs=task.epochs,
         token_budget=0,
         **changes,
+        **({} if arm == "ditto" else rate),
     )
     left, right = sides.left.records(), sides.partner.records()
     train, valid, test = (located(pairs, sides) for pairs in task.pairs.values())

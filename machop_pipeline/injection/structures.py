@@ -109,10 +109,11 @@ class _Sorter:
 
     def _topics(self, sentences: set[Sentence]) -> dict[Sentence, str]:
         known = {
-            sentence: NONE if self.rules.is_marked_none(sentence.text) else sentence.heading_topic
+            sentence: sentence.heading_topic
             for sentence in sentences
             if self.trusts_headings and sentence.heading_topic not in (None, NONE)
         }
+        known |= {s: NONE for s in sentences if self.rules.is_marked_none(s.text)}
         # Sorted, so that a model's batches do not depend on the order of the records.
         texts = sorted({sentence.text for sentence in sentences if sentence not in known})
         predicted = dict(zip(texts, self.classifier.predict(texts) if texts else [], strict=True))

@@ -17,10 +17,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         # Two people with much the same resume are still two candidates, so none is a duplicate.
         "processors": {"postings": True, "resumes": {"enabled": True}, "spam": {"enabled": True}},
         "blocking": {"rules": ["top_k", {"keyword": {"attribute": "title", "min_shared": 2}}]},
-        # A resume has nothing to set against these topics.
+        # The tokens go to the qualifications, which are what a resume has to meet.
         "injection": {
             "classifier": "rules",
-            "leave_out": ["benefit", "time", "location", "company"],
+            "leave_out": ["duty", "benefit", "time", "location", "company"],
         },
     },
 }
