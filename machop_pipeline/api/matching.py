@@ -20,7 +20,7 @@ from machop_pipeline.api.inputs import (
 )
 from machop_pipeline.blocking.audit import audit_blocking
 from machop_pipeline.blocking.candidates import candidates_of
-from machop_pipeline.labels.locate import locate_labels
+from machop_pipeline.labels.locate import locate_labels, with_ids
 from machop_pipeline.labels.negatives import sample_negatives
 from machop_pipeline.labels.training_set import build_training_set
 from machop_pipeline.matchers.features import pair_features
@@ -33,8 +33,12 @@ from machop_pipeline.reporting.outputs import (
     scores_by_id,
 )
 from machop_pipeline.reporting.publish import check_writable
+from machop_pipeline.reporting.review import AUDIT_ROWS, REVIEW_SIZE, review_pairs
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.settings import task_settings
+from machop_pipeline.selection.audit import draw_audit
+from machop_pipeline.selection.estimate import AUDIT_TARGET, Estimate, estimate_quality
+from machop_pipeline.stages.advising import decide, pairs_to_label
 from machop_pipeline.stages.models import (
     Model,
     may_use_transformer,
@@ -43,7 +47,6 @@ from machop_pipeline.stages.models import (
 from machop_pipeline.stages.outputs import (
     OUTPUT_FILES,
     Scorer,
-    pairs_to_label,
     settle,
     write_outputs,
 )
@@ -65,6 +68,7 @@ class MatchResult:
     _model: Model
     _labels: pa.Table
     _scorer: Scorer
+    _decisions: pa.Table
 
     @cached_property
     def matches(self) -> pd.DataFrame:
@@ -89,10 +93,30 @@ class MatchResult:
 
         With a `label` column added, it can be passed to `match` as `labels`.
         """
-        if count < 0:
-            raise InputError(f"cannot suggest {count} pairs. Give a count of 0 or more.")
-        queue = pairs_to_label(self._outcome, count)
+        queue = self._queue(_checked(count))
         return scores_by_id(self._outcome.processed.sides, queue).to_pandas().assign(origin="queue")
+
+    def audit(self, count: int = AUDIT_TARGET) -> pd.DataFrame:
+        """left_id, right_id, origin, chance for a random sample of the unlabelled candidates.
+
+        Label it from the top and pass it to `match` among the `labels`, to get an `estimate`.
+        """
+        drawn = with_ids(self._audit(_checked(count)), self._outcome.processed.sides).to_pandas()
+        return drawn.assign(origin="audit")[["left_id", "right_id", "origin", "chance"]]
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """Precision, recall and F1 among the candidates, once there are enough audit labels."""
+        return self._outcome.estimate
+
+    def _queue(self, count: int) -> pa.Table:
+        found = self._outcome
+        judged = found.processed.sides, found.scored, found.located.pairs, found.threshold
+        return pairs_to_label(*judged, found.settings, count, lambda: self._scorer)
+
+    def _audit(self, count: int) -> pa.Table:
+        found = self._outcome
+        return draw_audit(self._decisions, found.located.pairs, count, found.settings.seed)
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
         """Why a pair has its score. Print it, or let a notebook show it."""
@@ -101,7 +125,9 @@ class MatchResult:
 
     def save(self, folder: str | Path) -> None:
         """Write matches.csv, clusters.csv, model/, report.html and review.xlsx."""
-        write_outputs(self._outcome, self._model, self._labels, Path(folder))
+        drawn = self._queue(REVIEW_SIZE), self._audit(REVIEW_SIZE + AUDIT_ROWS)
+        asked = review_pairs(*drawn)
+        write_outputs(self._outcome, self._model, asked, self._labels, Path(folder))
 
     def __repr__(self) -> str:
         sides, resolution = self._outcome.processed.sides, self._outcome.resolution
@@ -113,6 +139,12 @@ class MatchResult:
             )
         kind = "Ranked pairs" if self._outcome.ranks else "Matches"
         return f"{kind}: {len(resolution.matches):,} ({records}, cut-off {self.threshold:.2f})"
+
+
+def _checked(count: int) -> int:
+    if count < 0:
+        raise InputError(f"cannot suggest {count} pairs. Give a count of 0 or more.")
+    return count
 
 
 def match(
@@ -168,6 +200,7 @@ def match(
     resolution = settle(sides, scored, located.pairs, trained.threshold, task)
     if contradictions := len(located.conflicts) + len(resolution.contradictions):
         log.warning(f"Labels that contradict others: {contradictions:,}. The report names them.")
+    decisions = decide(sides, scored, located.pairs, trained.threshold, task, resolution.matches)
     outcome = Outcome(
         settings=task,
         processed=processed,
@@ -178,10 +211,11 @@ def match(
         training=trained.summary,
         scored=scored,
         resolution=resolution,
+        estimate=estimate_quality(decisions, located.pairs),
         past_cut=scorer.past_cut(blocked, resolution, task.seed),
         explain=scorer.explain,
     )
-    result = MatchResult(outcome, model, given, scorer)
+    result = MatchResult(outcome, model, given, scorer, decisions)
     if out is not None:
         result.save(out)
     return result

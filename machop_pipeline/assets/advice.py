@@ -37,6 +37,17 @@ def load_estimate(matches: Artifact | None) -> Estimate | None:
     return Estimate(stored.pop("labels"), **{name: Interval(**v) for name, v in stored.items()})
 
 
+def held_out_scores(step: Step) -> pa.Table:
+    """A matcher with no held-out scores was not fitted to its labels, so its own serve."""
+    from scipy.special import expit
+
+    trained = step.upstream["trained_matcher"]
+    if not trained.path("held_out").exists():
+        return step.read("scored_pairs")
+    held_out = trained.read("held_out")
+    return held_out.append_column("score", [expit(held_out["logit"].to_numpy()).round(6)])
+
+
 def track_progress(step: Step, decisions: pa.Table) -> Progress | None:
     """Compares the matches with those of the last milestone, and moves it on if that is far enough.
 

@@ -7,6 +7,12 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.assets.advice import (
+    held_out_scores,
+    load_estimate,
+    save_estimate,
+    track_progress,
+)
 from machop_pipeline.assets.checks import Check, between
 from machop_pipeline.assets.declaration import Result, Step, asset
 from machop_pipeline.assets.label_files import (
@@ -57,15 +63,14 @@ def scored_pairs(step: Step) -> Result:
 )
 def matches(step: Step) -> Result:
     """One row per matching or ranked pair, best first. Every label is honoured."""
+    from machop_pipeline.selection.estimate import estimate_quality
+    from machop_pipeline.stages.advising import decide
     from machop_pipeline.stages.outputs import settle
 
-    resolution = settle(
-        step.sides,
-        step.read("scored_pairs"),
-        step.read("labels"),
-        cut_off(step),
-        step.settings,
-    )
+    labels = step.read("labels")
+    judged = step.sides, step.read("scored_pairs"), labels, cut_off(step), step.settings
+    resolution = settle(*judged)
+    estimate = estimate_quality(decide(*judged, resolution.matches), labels)
     step.draft.write(
         pairs=resolution.matches,
         clusters=resolution.clusters,
@@ -74,7 +79,8 @@ def matches(step: Step) -> Result:
     retired = ["clusters.csv"] if step.settings.relation == "related" else []
     with publishing(step.task.out, retired=retired) as out:
         write_matches(step.sides, resolution.matches, out / "matches.csv")
-    return Result({"matches": len(resolution.matches), "cardinality": resolution.cardinality})
+    counts = {"matches": len(resolution.matches), "cardinality": resolution.cardinality}
+    return Result(counts | save_estimate(estimate, step.draft))
 
 
 def load_resolution(step: Step) -> Resolution:
@@ -128,20 +134,29 @@ def clusters(step: Step) -> Result:
     )
 
 
-@asset("scored_pairs", "labels", outputs=[REVIEW])
+@asset(
+    "matches",
+    "scored_pairs",
+    "labels",
+    reads=lambda bench: bench.settings.strategy,
+    outputs=[REVIEW],
+)
 def label_queue(step: Step) -> Result:
-    """One row per pair worth labelling next, least certain first."""
-    from machop_pipeline.reporting.review import REVIEW_SIZE, write_review
-    from machop_pipeline.selection import queue
+    """One row per pair worth labelling next, best first, and one per pair drawn for the audit."""
+    from machop_pipeline.reporting.review import review_pairs, write_review
+    from machop_pipeline.selection.advice import DEPTH, disagreements
+    from machop_pipeline.selection.audit import draw_audit
+    from machop_pipeline.stages.advising import decide, pairs_to_label
 
-    pairs = queue.label_queue(
-        step.read("scored_pairs"),
-        step.read("labels"),
-        cut_off(step),
-        REVIEW_SIZE,
-        single=step.sides.single,
-    )
-    step.draft.write(pairs=pairs)
+    labels = step.read("labels")
+    judged = step.sides, step.read("scored_pairs"), labels, cut_off(step), step.settings
+    decisions = decide(*judged, step.read("matches"))
+    queue = pairs_to_label(*judged, DEPTH, lambda: load_scorer(step))
+    audit = draw_audit(decisions, labels, DEPTH, step.settings.seed)
+    doubted = disagreements(held_out_scores(step), labels, cut_off(step))
+    step.draft.write(pairs=queue, audit=audit, disagreements=doubted, decisions=decisions)
+    progress = track_progress(step, decisions)
+    pairs = review_pairs(queue, audit)
 
     # Labels typed since `labels` ran go to the store before their sheet is replaced.
     take_in_edits(step, step.raw)
@@ -150,7 +165,13 @@ def label_queue(step: Step) -> Result:
         write_review(step.sides, pairs, given, out / REVIEW)
     asked = pa.Table.from_pylist(with_ids(pairs, step.sides).to_pylist(), LABELS)
     sheet.remember(anchored(given, step.raw) + anchored(asked, step.raw))
-    return Result({"pairs": len(pairs)})
+    return Result(
+        {
+            "pairs": len(queue),
+            "labels in doubt": len(doubted),
+            "share of matches changed": progress and progress.changed,
+        }
+    )
 
 
 @asset("matches", "scored_pairs", "labels", outputs=["report.html"])
@@ -172,6 +193,7 @@ def report(step: Step) -> Result:
         training=matcher.summary,
         scored=step.read("scored_pairs"),
         resolution=resolution,
+        estimate=load_estimate(step.upstream["matches"]),
         past_cut=scorer.past_cut(blocked, resolution, step.settings.seed),
         explain=scorer.explain,
     )

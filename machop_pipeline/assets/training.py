@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -63,8 +64,9 @@ def labels(step: Step) -> Result:
     located = locate_labels(standing_labels(step, step.raw), step.sides)
     step.draft.write(**vars(located))
     unknown, conflicts = located.unknown.select(IDS), located.conflicts.select(IDS)
+    origins = Counter(located.pairs["origin"].to_pylist())
     return Result(
-        _class_counts(located.pairs) | {"unused": len(unknown) + len(conflicts)},
+        _class_counts(located.pairs) | origins | {"unused": len(unknown) + len(conflicts)},
         {
             "ids_exist": between(
                 [len(unknown)],
@@ -224,6 +226,8 @@ def trained_matcher(step: Step) -> Result:
             model.save(folder / "model")
     (step.draft.folder / BASIS).write_text(_basis(step))
     step.draft.write(training_pairs=pairs[:ROWS])
+    if matcher.light.held_out is not None:
+        step.draft.write(held_out=matcher.light.held_out)
 
     summary, floor = matcher.summary, settings.training.min_f1
     f1 = summary["validation_f1"]

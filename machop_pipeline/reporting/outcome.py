@@ -14,6 +14,7 @@ from machop_pipeline.processing.pipeline import Processed
 from machop_pipeline.reporting.explanation import Explanation
 from machop_pipeline.resolution.resolve import Resolution
 from machop_pipeline.runtime.settings import TaskSettings
+from machop_pipeline.selection.estimate import Estimate
 from machop_pipeline.selection.past_cut import PastCut
 
 
@@ -28,6 +29,7 @@ class Outcome:
     training: dict[str, Any]  # the matcher's summary
     scored: pa.Table
     resolution: Resolution
+    estimate: Estimate | None
     past_cut: PastCut | None
     explain: Callable[[pa.Table], list[Explanation]]  # takes rows of `scored`
 

@@ -19,13 +19,14 @@ from machop_pipeline.reporting.side_by_side import (
     filled_fields,
     view_pairs,
 )
-from machop_pipeline.runtime.records import Sides
+from machop_pipeline.runtime.records import Sides, find_pairs
 
 log = logging.getLogger(__name__)
 
 REVIEW_SIZE = 100
-KEY_COLUMNS = ("left_id", "right_id", "label", "origin", "score")
-LABEL, SCORE = KEY_COLUMNS.index("label"), KEY_COLUMNS.index("score")
+AUDIT_ROWS = 50
+KEY_COLUMNS = ("left_id", "right_id", "label", "origin", "score", "chance")
+LABEL, SCORE, CHANCE = map(KEY_COLUMNS.index, ("label", "score", "chance"))
 EARLIER_SHOWN = 200  # earlier labels past these keep their ids but not their records
 LONGEST_VALUE = 1000
 MOST_FIELDS = 40  # of each side
@@ -34,15 +35,29 @@ SHEET_ROWS = 1_048_576
 INSTRUCTIONS = (
     "In the label column, enter 1 if the two records match and 0 if they do not.",
     "Leave it blank when you are unsure. Words that only one of the records has are red.",
+    "Rows of origin queue teach the matcher. Rows of origin audit are a random sample that",
+    "measures precision and recall: label them from the top, and skip none for being hard.",
     "Labels given earlier are below the new pairs, and you can correct them there.",
-    "Leave left_id, right_id and origin as they are. Sorting and filtering are safe.",
+    "Leave left_id, right_id, origin and chance as they are. Sorting and filtering are safe.",
     "Save this file, then run machop match again with --labels and its path.",
     "In a project, run: machop labels import TASK review.xlsx",
 )
 
 
+def review_pairs(queue: pa.Table, audit: pa.Table) -> pa.Table:
+    """left, right, score, origin, chance: the head of the queue, then of the audit.
+
+    An audit pair's score is left out, since it would sway the answer.
+    """
+    queue = queue[:REVIEW_SIZE]
+    audit = audit.filter(find_pairs(audit, queue) < 0)[:AUDIT_ROWS].drop_columns("score")
+    parts = {"queue": queue, "audit": audit}.items()
+    named = [part.append_column("origin", pa.repeat(name, len(part))) for name, part in parts]
+    return pa.concat_tables(named, promote_options="default")
+
+
 def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) -> None:
-    """`queue` is left, right, score. `labels` is left_id, right_id, label, origin."""
+    """`queue` is from `review_pairs`. `labels` is left_id, right_id, label, origin, chance."""
     import xlsxwriter
 
     if len(labels) > (room := SHEET_ROWS - 1 - len(queue)):
@@ -52,13 +67,15 @@ def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) ->
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         sheet = _ReviewSheet(book, _record_columns(sides))
         views = view_pairs(sides, queue, longest=LONGEST_VALUE)
-        for view, score in zip(views, queue["score"].to_pylist(), strict=True):
-            sheet.add_row(view.left_id, view.right_id, None, "queue", score, view)
+        for view, row in zip(views, queue.to_pylist(), strict=True):
+            sheet.add_row(view.left_id, view.right_id, None, row["origin"], row["score"], view)
+            sheet.add_chance(row["chance"])
         earlier = _earlier_views(sides, labels)
-        columns = (labels[name].to_pylist() for name in KEY_COLUMNS[:SCORE])
-        for left_id, right_id, label, origin in zip(*columns, strict=True):
+        columns = (labels[name].to_pylist() for name in (*KEY_COLUMNS[:SCORE], "chance"))
+        for left_id, right_id, label, origin, chance in zip(*columns, strict=True):
             shown = earlier.get((left_id, right_id))
             sheet.add_row(left_id, right_id, label, origin, None, shown)
+            sheet.add_chance(chance)
         sheet.finish()
         guide = book.add_worksheet("How to label")
         guide.set_column(0, 0, 90)
@@ -130,10 +147,15 @@ class _ReviewSheet:
             self._write(column, spans, self.values[side])
             self.widths[column] = max(self.widths[column], sum(len(span.text) for span in spans))
 
+    def add_chance(self, chance: float | None) -> None:
+        # As text, which no number format can round to 0 when the sheet is saved as CSV.
+        self._write(CHANCE, [Span(repr(chance), False)] if chance else [], self.text)
+
     def finish(self) -> None:
         sheet, last = self.sheet, max(self.row, 1)
         sheet.set_column(0, 1, 12, self.text)  # for the rows that a user adds
         sheet.set_column(LABEL, SCORE, 9)
+        sheet.set_column(CHANCE, CHANCE, 9, None, {"hidden": True})
         for column, width in self.widths.items():
             sheet.set_column(column, column, min(width + 2, WIDEST_COLUMN))
         sheet.freeze_panes(1, LABEL + 1)

@@ -42,6 +42,7 @@ def summary(outcome: Outcome) -> Facts:
         "matched_records": sum(np.count_nonzero(np.bincount(rows)) for rows in ends),
         "labels": len(labelled),
         "labelled_matches": int(labelled["label"].to_numpy().sum()),
+        "estimate": outcome.estimate,
         "validation_f1": outcome.training.get("validation_f1"),
         "mean_score": float(unlabelled.mean()) if len(unlabelled) and not outcome.ranks else None,
         "alerts": [alert for alert in alerts if alert],

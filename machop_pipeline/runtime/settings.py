@@ -322,6 +322,19 @@ class TaskSettings(Section):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     transformer: TransformerSection = Field(default_factory=TransformerSection)
     device: DeviceSettings = Field(default_factory=DeviceSettings)
+    strategy: Annotated[
+        Literal[
+            "least-confidence",
+            "entropy",
+            "random",
+            "usde",
+            "bald",
+            "k-centers",
+            "k-means",
+            "core-set",
+        ],
+        AnyCase,
+    ] = "least-confidence"
     cardinality: Annotated[
         Literal["auto", "one-to-one", "one-to-many", "many-to-one", "many-to-many"], AnyCase
     ] = "auto"

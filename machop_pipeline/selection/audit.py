@@ -17,6 +17,8 @@ BANDS = len(_EDGES) + 1
 STRATA = 2 * BANDS
 # No stratum is taken to be surer than this, among rejected and accepted pairs.
 _LEAST_DOUBT = np.repeat([2e-4, 1e-2], BANDS)
+# Surely accepted pairs are where a model errs without knowing, so they get extra draws.
+_PRECAUTION = 0.15
 
 
 def is_audit(labels: pa.Table) -> NDArray[np.bool_]:
@@ -45,6 +47,7 @@ def draw_audit(decisions: pa.Table, labels: pa.Table, count: int, seed: int = 0)
     free = decisions.filter(find_pairs(decisions, labels) < 0)
     strata = strata_of(free)
     sizes, errors = np.bincount(strata, minlength=STRATA), expected_errors(free, strata)
+    errors[BANDS:] = np.minimum(errors[BANDS:] + _PRECAUTION, 0.5)
     halves = (sizes * np.sqrt(errors * (1 - errors))).reshape(2, BANDS)
     shares = (halves / halves.sum(axis=1, keepdims=True).clip(1e-12)).ravel()
     shares /= max(shares.sum(), 1)

@@ -14,13 +14,12 @@ from machop_pipeline.reporting.outcome import Outcome
 from machop_pipeline.reporting.outputs import write_clusters, write_matches
 from machop_pipeline.reporting.publish import REVIEW, publishing
 from machop_pipeline.reporting.report import write_report
-from machop_pipeline.reporting.review import REVIEW_SIZE, write_review
+from machop_pipeline.reporting.review import write_review
 from machop_pipeline.resolution.ranking import rank_partners
 from machop_pipeline.resolution.resolve import Resolution, resolve
 from machop_pipeline.runtime.records import Sides
 from machop_pipeline.runtime.settings import TaskSettings
 from machop_pipeline.selection.past_cut import PastCut, sample_past_cut
-from machop_pipeline.selection.queue import label_queue
 from machop_pipeline.stages.models import Model
 from machop_pipeline.stages.preparing import Workplace
 
@@ -61,20 +60,15 @@ def settle(
     return resolve(sides, scored, labels, threshold, task.cardinality)
 
 
-def pairs_to_label(outcome: Outcome, count: int = REVIEW_SIZE) -> pa.Table:
-    single = outcome.processed.sides.single
-    return label_queue(
-        outcome.scored, outcome.located.pairs, outcome.threshold, count, single=single
-    )
-
-
-def write_outputs(outcome: Outcome, model: Model, labels: pa.Table, folder: Path) -> None:
+def write_outputs(
+    outcome: Outcome, model: Model, asked: pa.Table, labels: pa.Table, folder: Path
+) -> None:
     """Write all the outputs or none. `labels` is left_id, right_id, label, origin."""
     sides, resolution = outcome.processed.sides, outcome.resolution
     with publishing(folder, labels, retired=[CLUSTERS]) as draft:
         write_matches(sides, resolution.matches, draft / MATCHES)
         if not outcome.ranks:
             write_clusters(resolution.clusters, outcome.processed.dropped, draft / CLUSTERS)
-        write_review(sides, pairs_to_label(outcome), labels, draft / REVIEW)
+        write_review(sides, asked, labels, draft / REVIEW)
         write_report(outcome, draft / REPORT)
         model.save(draft / "model")
