@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -114,9 +115,13 @@ def _init(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from machop_pipeline.orchestration.commands import run_tasks
+    from machop_pipeline.assets.expectations import evaluated_aside
 
-    return run_tasks(args.task)
+    gc.set_threshold(100_000)  # a short run is mostly imports, whose objects all stay
+    with evaluated_aside():
+        from machop_pipeline.orchestration.commands import run_tasks
+
+        return run_tasks(args.task)
 
 
 def _status(args: argparse.Namespace) -> int:
@@ -125,10 +130,10 @@ def _status(args: argparse.Namespace) -> int:
     return show_status(args.json)
 
 
-def _ui(args: argparse.Namespace) -> int:
+def _ui(args: argparse.Namespace) -> None:
     from machop_pipeline.orchestration.commands import serve_ui
 
-    return serve_ui(args.port)
+    serve_ui(args.port, args.page_port)
 
 
 def _labels(args: argparse.Namespace) -> None:
@@ -187,8 +192,9 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("status", _status, "show each task's stale assets, checks and counts")
     add("--json", action="store_true", help="print JSON")
 
-    add = command("ui", _ui, "serve the Dagster UI on 127.0.0.1")
-    add("--port", type=_port, default=3000, help="default: %(default)s")
+    add = command("ui", _ui, "serve the labelling page, the Dagster UI and the sensor on 127.0.0.1")
+    add("--port", type=_port, default=3000, help="of the Dagster UI (default: %(default)s)")
+    add("--page-port", type=_port, metavar="PORT", help="of the page (default: the next one)")
 
     add = command("labels", _labels, "import or export a task's labels")
     add("direction", choices=("import", "export"))

@@ -1,14 +1,12 @@
-import json
 import shutil
 import socket
 import subprocess
 import sys
-import time
-import urllib.request
 
 import pytest
 import yaml
 from projects import CHECKOUT, PRODUCTS, pairs_of
+from serving import free_port
 
 from machop_pipeline.runtime.settings import load_project
 
@@ -96,65 +94,12 @@ def test_the_example_project_finds_its_answers_quietly(tmp_path):
         assert not yaml.safe_load((instance / "dagster.yaml").read_text())["telemetry"]["enabled"]
 
 
-def test_ui_names_a_port_in_use(project):
+@pytest.mark.parametrize("option, other", [("--port", "--page-port"), ("--page-port", "--port")])
+def test_ui_names_a_port_in_use(project, option, other):
     project.configure(products=PRODUCTS)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert project.machop("ui", "--port", taken.getsockname()[1]) == 2
-    assert "--port" in project.err
-
-
-LAUNCH = """mutation($selector: JobOrPipelineSelector!) {
-  launchRun(executionParams: {selector: $selector}) { ... on LaunchRunSuccess { run { id } } }
-}"""
-
-
-def test_ui_materializes_the_assets_and_stops_when_asked(project):
-    project.configure(products=PRODUCTS)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def ask(query, **variables):
-        body = json.dumps({"query": query, "variables": variables}).encode()
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{port}/graphql", body, {"Content-Type": "application/json"}
-        )
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                request
-            ) as reply:
-                return json.load(reply)["data"]
-        except OSError:
-            return {}
-
-    def eventually(question):
-        for _ in range(600):
-            assert server.poll() is None
-            if answer := question():
-                return answer
-            time.sleep(0.5)
-        raise TimeoutError
-
-    def ended_runs():
-        runs = ask("{ runsOrError { ... on Runs { results { status } } } }")["runsOrError"]
-        return {run["status"] for run in runs["results"]} & {"SUCCESS", "FAILURE"}
-
-    server = subprocess.Popen(machop("ui", "--port", port))
-    try:
-        listing = "{ assetNodes { repository { name location { name } } } }"
-        repository = eventually(lambda: ask(listing).get("assetNodes"))[0]["repository"]
-        selector = {
-            "repositoryName": repository["name"],
-            "repositoryLocationName": repository["location"]["name"],
-            "jobName": "__ASSET_JOB",
-        }
-        assert ask(LAUNCH, selector=selector)["launchRun"]["run"]
-        assert eventually(ended_runs) == {"SUCCESS"}
-    finally:
-        server.terminate()
-        assert server.wait() == 0
-
-    assert not ask(listing)
-    assert len(project.matches()) > 100
+        assert project.machop("ui", option, taken.getsockname()[1], other, free_port()) == 2
+    assert option in project.err and project.err.count("\n") == 1
 
 
 def machop(*arguments):

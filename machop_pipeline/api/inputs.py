@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from machop_pipeline.blocking.candidates import block
-from machop_pipeline.labels.files import read_labels
-from machop_pipeline.labels.locate import is_unreadable, rows_of
+from machop_pipeline.labels.anchors import Anchors, are_gone
+from machop_pipeline.labels.files import read_typed
+from machop_pipeline.labels.locate import refuse_unknown_ids, rows_of
 from machop_pipeline.processing.corpus import Corpus, index_text
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.reading.sources import Source
@@ -60,12 +62,14 @@ def _read(source: Source, side: str, id_column: str | None) -> Collection:
     return read_collection(source, id_column=id_column, name=name_of(source, side))
 
 
-def gather_labels(labels: Source | Sequence[Source] | None, raw: Sides) -> pa.Table:
+def gather_labels(labels: Source | Sequence[Source] | None, anchors: Anchors) -> pa.Table:
     sources = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     tables = [LABELS.empty_table()]
     for source in sources:
-        tables.append(read_labels(source))
-        refuse_unknown_ids(tables[-1], raw, name_of(source, "labels"))
+        typed = read_typed(source)
+        tables.append(anchors.follow(typed))
+        placed = tables[-1].append_column("place", typed["place"])
+        refuse_unknown_ids(placed.filter(pc.invert(are_gone(placed))), anchors.raw)
     # review.xlsx repeats the labels it was made from. Keep each row's last copy, so that passing
     # both does not grow the next one.
     stacked = pa.concat_tables(tables)
@@ -76,22 +80,6 @@ def gather_labels(labels: Source | Sequence[Source] | None, raw: Sides) -> pa.Ta
 
 def rows_in(pairs: pa.Table, sides: Sides) -> tuple[np.ndarray, np.ndarray]:
     return rows_of(pairs["left_id"], sides.left), rows_of(pairs["right_id"], sides.partner)
-
-
-def refuse_unknown_ids(pairs: pa.Table, raw: Sides, place: str) -> None:
-    for column, rows, collection in zip(
-        ("left_id", "right_id"), rows_in(pairs, raw), (raw.left, raw.partner), strict=True
-    ):
-        unknown = np.flatnonzero((rows < 0) & ~is_unreadable(pairs[column], collection))
-        if len(unknown):
-            more = f" (the first of {len(unknown):,})" if len(unknown) > 1 else ""
-            remedy = "Write it as it is there, with any leading zeros, or remove the row."
-            if collection.ids_are_row_numbers:
-                remedy = "Its ids are row numbers: name its id column with --id."
-            raise InputError(
-                f"{place}: {column} {pairs[column][int(unknown[0])].as_py()!r}{more} "
-                f"is not an id in {collection.name}. {remedy}"
-            )
 
 
 def refuse_overwriting(outputs: list[Path], inputs: list[Source | None]) -> None:

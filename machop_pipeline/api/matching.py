@@ -20,6 +20,7 @@ from machop_pipeline.api.inputs import (
 )
 from machop_pipeline.blocking.audit import audit_blocking
 from machop_pipeline.blocking.candidates import candidates_of
+from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.locate import locate_labels, with_ids
 from machop_pipeline.labels.negatives import sample_negatives
 from machop_pipeline.labels.training_set import build_training_set
@@ -67,6 +68,7 @@ class MatchResult:
     _outcome: Outcome
     _model: Model
     _labels: pa.Table
+    _anchors: Anchors
     _scorer: Scorer
     _decisions: pa.Table
 
@@ -127,7 +129,7 @@ class MatchResult:
         """Write matches.csv, clusters.csv, model/, report.html and review.xlsx."""
         drawn = self._queue(REVIEW_SIZE), self._audit(REVIEW_SIZE + AUDIT_ROWS)
         asked = review_pairs(*drawn)
-        write_outputs(self._outcome, self._model, asked, self._labels, Path(folder))
+        write_outputs(self._outcome, self._model, asked, self._labels, self._anchors, Path(folder))
 
     def __repr__(self) -> str:
         sides, resolution = self._outcome.processed.sides, self._outcome.resolution
@@ -171,7 +173,8 @@ def match(
         refuse_overwriting([Path(out, name) for name in OUTPUT_FILES], [left, right])
         check_writable(Path(out))
     raw, place = read_sides(left, right, task.id), workplace(task)
-    given = gather_labels(labels, raw)
+    anchors = Anchors(raw)
+    given = gather_labels(labels, anchors)
 
     processed = process(raw, task, Path())
     sides = processed.sides
@@ -181,7 +184,7 @@ def match(
 
     located = locate_labels(given, sides)
     if len(located.unknown):
-        log.warning(f"Labels unused, as a processor dropped a record: {len(located.unknown):,}.")
+        log.warning(f"Labels unused, as a record is gone or dropped: {len(located.unknown):,}.")
     audit = audit_blocking(blocked, located.pairs, task, sides)
     if audit.status == "fail":
         log.warning(f"The check blocking_recall failed. {audit.message}")
@@ -215,7 +218,7 @@ def match(
         past_cut=scorer.past_cut(blocked, resolution, task.seed),
         explain=scorer.explain,
     )
-    result = MatchResult(outcome, model, given, scorer, decisions)
+    result = MatchResult(outcome, model, given, anchors, scorer, decisions)
     if out is not None:
         result.save(out)
     return result

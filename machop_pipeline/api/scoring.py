@@ -11,15 +11,14 @@ import pyarrow as pa
 
 from machop_pipeline.api.inputs import (
     blocked_corpus,
-    name_of,
     read_sides,
     refuse_overwriting,
-    refuse_unknown_ids,
     rows_in,
     workplace,
 )
 from machop_pipeline.blocking.candidates import candidates_of
 from machop_pipeline.labels.files import read_pairs
+from machop_pipeline.labels.locate import refuse_unknown_ids
 from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.sources import Source
@@ -69,7 +68,7 @@ def score(
         refuse_overwriting([Path(out)], [left, right, pairs])
     task, raw = _task_and_records(left, right, Path(model), id, settings)
     wanted = read_pairs(pairs)
-    refuse_unknown_ids(wanted, raw, name_of(pairs, "pairs"))
+    refuse_unknown_ids(wanted, raw)
 
     sides = process(raw, task, Path()).sides
     left_rows, right_rows = rows_in(wanted, sides)
@@ -86,7 +85,8 @@ def score(
     scores[asked] = scorer.score(asked_pairs)["score"].to_numpy()
 
     matched = pa.array((present & (scores >= scorer.matcher.threshold)).astype(np.int8))
-    scored = wanted.append_column("score", shown_scores(scores)).append_column("match", matched)
+    ids = wanted.drop_columns("place")
+    scored = ids.append_column("score", shown_scores(scores)).append_column("match", matched)
     if out is not None:
         write_csv(scored, Path(out))
     return scored.to_pandas()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pyarrow as pa
+
+from machop_pipeline.assets.expectations import holds
 
 LISTED_ROWS = 50
 
@@ -73,7 +74,7 @@ def evaluate(checks: Sequence[Check], expected: Mapping[str, Expectation]) -> di
 
 
 def _verdict(check: Check, expected: Expectation) -> Verdict:
-    if _holds(expected):
+    if holds(expected.kind, expected.arguments, expected.data):
         return Verdict("pass", expected.message, expected.kind)
     level = "warn" if expected.only_warns else check.level
     return Verdict(
@@ -83,18 +84,3 @@ def _verdict(check: Check, expected: Expectation) -> Verdict:
         blocks=level == "block",
         offenders=expected.offenders[:LISTED_ROWS].to_pylist() if expected.offenders else [],
     )
-
-
-def _holds(expected: Expectation) -> bool:
-    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
-    import great_expectations as gx
-    from great_expectations.data_context.types.base import ProgressBarsConfig
-
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    frames = context.data_sources.add_pandas("machop").add_dataframe_asset("checked")
-    batch = frames.add_batch_definition_whole_dataframe("whole").get_batch(
-        {"dataframe": expected.data.to_pandas()}
-    )
-    rule = getattr(gx.expectations, expected.kind)(**expected.arguments)
-    return bool(batch.validate(rule).success)

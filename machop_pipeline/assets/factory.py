@@ -1,5 +1,6 @@
 """Turns the declared assets into Dagster's, one group a task."""
 
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from machop_pipeline.assets.curves import curve_markdown
 from machop_pipeline.assets.declaration import Asset, Workbench, verdicts_of
 from machop_pipeline.assets.graph import task_assets
 from machop_pipeline.assets.materialize import UpstreamError, materialize
-from machop_pipeline.resources.project import Task
+from machop_pipeline.resources.project import PAGE_URL_VARIABLE, Task
 from machop_pipeline.resources.services import (
     ArtifactStoreResource,
     DeviceResource,
@@ -36,7 +37,7 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
             dg.AssetSpec(
                 key,
                 deps=[dg.AssetKey([task.name, parent]) for parent in asset.after],
-                description=asset.compute.__doc__,
+                description=f"{asset.compute.__doc__}{_page_link(task)}",
                 group_name=task.name.replace("-", "_"),
             )
         ],
@@ -83,6 +84,11 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
         )
 
     return compute
+
+
+def _page_link(task: Task) -> str:
+    url = os.environ.get(PAGE_URL_VARIABLE)
+    return f"\n\n[Open the labelling page]({url}/?task={task.name})" if url else ""
 
 
 def _learning(curve: list[dict[str, Any]]) -> dict[str, Any]:

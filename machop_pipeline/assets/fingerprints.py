@@ -53,5 +53,9 @@ def _module_file(name: str) -> Path | None:
 @cache
 def _code_version() -> str:
     package = Path(__file__).parents[1]
-    files = (file for file in sorted(package.rglob("*")) if file.parent.name != "__pycache__")
+    files = (
+        file
+        for file in sorted(package.rglob("*"))
+        if {"__pycache__", "web"}.isdisjoint(file.relative_to(package).parts)  # no asset runs these
+    )
     return digest_of([file_digest(file) for file in files if file.is_file()])

@@ -26,12 +26,14 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
         read = asset.reads(bench)
         result = asset.compute(Step(**vars(bench), upstream=upstream, draft=draft))
         verdicts = evaluate(asset.checks, result.checks)
+        records = upstream.get("processed_entries")
         facts = {
             "lineage": lineage(asset, upstream),
+            "records": records.data_version if records else None,
             "counts": result.counts,
             "curve": list(result.curve),
             "checks": {check: asdict(verdict) for check, verdict in verdicts.items()},
-            "previews": previews(draft, upstream.get("processed_entries")),
+            "previews": previews(draft, records),
             "seconds": round(perf_counter() - started, 2),
         }
         return bench.artifacts.commit(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.assets.advice import (
@@ -15,19 +15,13 @@ from machop_pipeline.assets.advice import (
 )
 from machop_pipeline.assets.checks import Check, between
 from machop_pipeline.assets.declaration import Result, Step, asset
-from machop_pipeline.assets.label_files import (
-    anchored,
-    review_sheet,
-    standing_labels,
-    take_in_edits,
-)
+from machop_pipeline.assets.label_files import publish_review
 from machop_pipeline.assets.previews import ROWS
 from machop_pipeline.assets.text import structured_records
 from machop_pipeline.assets.training import cut_off, load_audit, load_located, load_matcher
 from machop_pipeline.labels.locate import with_ids
 from machop_pipeline.reporting.outputs import every_record_clustered, write_clusters, write_matches
 from machop_pipeline.reporting.publish import REVIEW, publishing
-from machop_pipeline.runtime.label_store import LABELS
 
 if TYPE_CHECKING:
     from machop_pipeline.resolution.resolve import Resolution
@@ -157,14 +151,7 @@ def label_queue(step: Step) -> Result:
     step.draft.write(pairs=queue, audit=audit, disagreements=doubted, decisions=decisions)
     progress = track_progress(step, decisions)
     pairs = review_pairs(queue, audit)
-
-    # Labels typed since `labels` ran go to the store before their sheet is replaced.
-    take_in_edits(step, step.raw)
-    sheet, given = review_sheet(step), standing_labels(step, step.raw)
-    with publishing(step.task.out, pa.Table.from_pylist(sheet.seen(), LABELS)) as out:
-        write_review(step.sides, pairs, given, out / REVIEW)
-    asked = pa.Table.from_pylist(with_ids(pairs, step.sides).to_pylist(), LABELS)
-    sheet.remember(anchored(given, step.raw) + anchored(asked, step.raw))
+    publish_review(step, partial(write_review, step.sides, pairs))
     return Result(
         {
             "pairs": len(queue),

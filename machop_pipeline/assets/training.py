@@ -14,7 +14,7 @@ from machop_pipeline.assets.candidates import load_prior
 from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
 from machop_pipeline.assets.fingerprints import function_digests, model_digest
-from machop_pipeline.assets.label_files import label_files, standing_labels, take_in_edits
+from machop_pipeline.assets.label_files import pending_edits, standing_labels, take_in_edits
 from machop_pipeline.assets.previews import ROWS
 from machop_pipeline.assets.text import structured_records, topics_of
 from machop_pipeline.labels.locate import Located, locate_labels, with_ids
@@ -45,8 +45,7 @@ def sampled_negatives(step: Step) -> Result:
 
 
 def _label_state(bench: Workbench) -> Any:
-    edits = [list(file.edits().items()) for file in label_files(bench)]
-    return bench.labels.digest(bench.task.name), edits
+    return bench.labels.digest(bench.task.name), pending_edits(bench)
 
 
 @asset(

@@ -83,6 +83,11 @@ class Anchors:
         return self._hashes[id(collection)]
 
 
+def are_gone(followed: pa.Table) -> pa.ChunkedArray:
+    """Which of the labels from `Anchors.follow` have lost a record."""
+    return pc.or_(*(_gone_hashes(followed[f"{side}_id"]).is_valid() for side in _SIDES))
+
+
 def _gone_hashes(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     gone = pc.match_substring_regex(ids, rf"^{GONE}[0-9a-f]{{24}}-\d+$")
     return pc.if_else(gone, pc.utf8_slice_codeunits(ids, len(GONE)), None)

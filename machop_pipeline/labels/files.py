@@ -101,9 +101,9 @@ def split_untouched(typed: pa.Table) -> tuple[pa.Table, pa.Table]:
 
 
 def read_pairs(source: Source) -> pa.Table:
-    """left_id, right_id, in the file's order."""
+    """left_id, right_id, in the file's order, and the place of each in the file."""
     sheet = read_sheet(source).without_blank_rows()
-    return pa.table(_ids(sheet, source, pa.repeat(True, len(sheet))))
+    return pa.table(_ids(sheet, source, pa.repeat(True, len(sheet))) | {"place": _places(sheet)})
 
 
 def write_labels(table: pa.Table, path: Path | str, anchors: Anchors | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from machop_pipeline.labels.anchors import GONE, Anchors
+from machop_pipeline.labels.anchors import Anchors, are_gone
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.label_store import STORED, Pair, pair_of
 
@@ -75,8 +75,7 @@ def anchor_rows(
 
 
 def is_gone(stored: list[Row], anchors: Anchors) -> list[bool]:
-    followed = anchors.follow(pa.Table.from_pylist(stored, STORED)).to_pylist()
-    return [row["left_id"].startswith(GONE) or row["right_id"].startswith(GONE) for row in followed]
+    return are_gone(anchors.follow(pa.Table.from_pylist(stored, STORED))).to_pylist()
 
 
 def _anchored(rows: list[Row], anchors: Anchors) -> list[Row]:

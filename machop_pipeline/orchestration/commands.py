@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from machop_pipeline.assets.declaration import Workbench
-from machop_pipeline.assets.label_files import review_sheet, standing_labels, take_in_edits
+from machop_pipeline.assets.label_files import (
+    LabelFile,
+    ReviewSheet,
+    standing_labels,
+    take_in_edits,
+)
 from machop_pipeline.labels.anchors import Anchors
-from machop_pipeline.labels.files import read_labels, write_labels
+from machop_pipeline.labels.files import read_typed, split_untouched, write_labels
 from machop_pipeline.labels.locate import locate_labels
-from machop_pipeline.orchestration.instance import serve
 from machop_pipeline.orchestration.planner import open_workbench, stale_assets
 from machop_pipeline.orchestration.status import check_lines, counts_line, health_lines, task_status
 from machop_pipeline.resources.project import SETTINGS_FILE, Project
@@ -112,27 +116,33 @@ def explain_task(
     return explanation, bench.task.out
 
 
-def serve_ui(port: int = 3000, folder: Path = Path()) -> int:
-    return serve(Project.open(folder), port)
+def serve_ui(port: int = 3000, page_port: int | None = None, folder: Path = Path()) -> None:
+    from machop_pipeline.orchestration.serving import serve
+
+    serve(Project.open(folder), port, page_port or port + 1)
 
 
 def import_labels(task: str, file: Path, folder: Path = Path()) -> None:
     project = Project.open(folder)
     bench = open_workbench(project, project.task(task))
-    given, raw = read_labels(file), bench.task.read_inputs()
-    if unknown := locate_labels(given, raw).unknown:
+    anchors, typed = Anchors(bench.task.read_inputs()), read_typed(file)
+    given = anchors.follow(typed).append_column("place", typed["place"])
+    if unknown := locate_labels(given, anchors.raw).unknown:
         first = unknown[:1].to_pylist()[0]
         problem = (
-            f"{file}: {len(unknown):,} of {len(given):,} labels name an id that is not in the "
-            f"task's files, first {first['left_id']!r} with {first['right_id']!r}."
+            f"{first['place']}: {first['left_id']!r} with {first['right_id']!r} names a record "
+            f"that is not in the task's files. {len(unknown):,} of {len(given):,} labels do."
         )
         if len(unknown) == len(given):
             raise InputError(f"{problem} Write ids as they are there, with any leading zeros.")
         log.warning(f"{problem} They are kept, but unused.")
     with bench.artifacts.lock(task):
-        changed = take_in_edits(bench, raw)
-        if file.resolve() != review_sheet(bench).path:  # its edits are in already
-            changed += bench.labels.add(task, Anchors(raw).anchor(given))
+        own, sheet = LabelFile(bench), ReviewSheet(bench)
+        changed = own.take_in(anchors, todays_numbers=own.is_at(file)) + sheet.take_in(anchors)
+        touched, untouched = map(anchors.anchor, split_untouched(typed))
+        if file.resolve() != sheet.path:  # its edits are in already
+            changed += bench.labels.add(task, touched)
+        changed += bench.labels.add(task, untouched, only_new=True)
     print(f"Read {len(given):,} labels from {file}. New or changed in {task}: {changed:,}.")
 
 
@@ -146,5 +156,5 @@ def export_labels(task: str, file: Path, folder: Path = Path()) -> None:
     with bench.artifacts.lock(task):
         take_in_edits(bench, raw)
     labels = standing_labels(bench, raw)
-    write_labels(labels, file)
+    write_labels(labels, file, Anchors(raw))
     print(f"Wrote {len(labels):,} labels to {file}.")

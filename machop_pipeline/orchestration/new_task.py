@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from machop_pipeline.labels.files import read_labels
-from machop_pipeline.reporting.publish import whole_file
 from machop_pipeline.resources.project import SETTINGS_FILE, Task
+from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import read_text
 from machop_pipeline.runtime.settings import (

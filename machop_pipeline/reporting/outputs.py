@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.labels.locate import with_ids
-from machop_pipeline.reporting.publish import whole_file
+from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.records import Sides
 
 

@@ -7,7 +7,6 @@ import itertools
 import json
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from machop_pipeline.labels.files import read_labels
+from machop_pipeline.runtime.drafts import drafts_in, flush
 from machop_pipeline.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,39 +24,11 @@ REVIEW = "review.xlsx"
 LEDGER = ".machop-outputs.json"
 
 
-@contextmanager
-def drafts_in(folder: Path, destination: Path) -> Iterator[Path]:
-    """A scratch folder on the destination's disk, so that a rename can finish the job."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".machop-draft-", dir=folder) as scratch:
-            yield Path(scratch)
-    except OSError as error:
-        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
-        cause = "a file stands where a folder is needed" if in_the_way else error.strerror or error
-        raise InputError(
-            f"{destination}: cannot write there ({cause}). Choose another place, "
-            "or check its permissions, the free space, and that no program holds it open."
-        ) from error
-
-
 def check_writable(folder: Path) -> None:
     """Fail before a long run and not after it, leaving nothing behind."""
     nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
     with drafts_in(nearest, folder):
         pass
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a draft, which takes the name `path` only if the block succeeds."""
-    if path.is_char_device() or path.is_fifo():  # such as /dev/stdout: never to be replaced
-        yield path
-        return
-    with drafts_in(path.parent, path) as scratch:
-        yield scratch / path.name
-        _flush(scratch / path.name)
-        (scratch / path.name).replace(path)
 
 
 @contextmanager
@@ -83,14 +55,16 @@ def publishing(
             if not _replaceable(folder / name, ledger.get(name), labels)
         }
         for name in names:
-            _flush(new / name)
+            flush(new / name)
             ledger[name] = _digest(new / name)
         if REVIEW in names and labels is not None and len(labels):
             del ledger[REVIEW]  # it may be the only copy of those labels
         (new / LEDGER).write_text(json.dumps(ledger, indent=1))
 
         # Old files leave before new ones arrive, so that even a kill cannot mix two runs.
-        moves = [(folder / name, kept.get(name, old / name)) for name in in_the_way]
+        # The sheet never waits in the scratch folder, which is swept away after a kill.
+        aside = {REVIEW: _free_name(folder / REVIEW)} | kept
+        moves = [(folder / name, aside.get(name, old / name)) for name in in_the_way]
         moves += [
             (folder / name, old / name)
             for name in sorted(ledger.keys() - names)
@@ -105,6 +79,8 @@ def publishing(
                 source.replace(target)
                 undo.callback(target.replace, source)
             undo.pop_all()
+        if REVIEW in in_the_way and REVIEW not in kept:
+            aside[REVIEW].unlink()
 
     for name, path in kept.items():
         if name == REVIEW:
@@ -146,8 +122,3 @@ def _free_name(path: Path) -> Path:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _flush(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())

@@ -8,7 +8,7 @@ from machop_pipeline.reporting import sections
 from machop_pipeline.reporting.explanation import Explanation
 from machop_pipeline.reporting.outcome import Outcome
 from machop_pipeline.reporting.pages import render
-from machop_pipeline.reporting.publish import whole_file
+from machop_pipeline.runtime.drafts import whole_file
 
 # Each name is a template in templates/. A section whose function returns None is left out.
 SECTIONS = {

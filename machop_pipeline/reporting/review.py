@@ -10,8 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.labels.anchors import Anchors
+from machop_pipeline.labels.files import WRITTEN, as_written
 from machop_pipeline.labels.locate import locate_labels
-from machop_pipeline.reporting.publish import whole_file
 from machop_pipeline.reporting.side_by_side import (
     PairView,
     Span,
@@ -19,6 +20,8 @@ from machop_pipeline.reporting.side_by_side import (
     filled_fields,
     view_pairs,
 )
+from machop_pipeline.runtime.drafts import whole_file
+from machop_pipeline.runtime.label_store import LABELS
 from machop_pipeline.runtime.records import Sides, find_pairs
 
 log = logging.getLogger(__name__)
@@ -40,7 +43,7 @@ INSTRUCTIONS = (
     "Labels given earlier are below the new pairs, and you can correct them there.",
     "Leave left_id, right_id, origin and chance as they are. Sorting and filtering are safe.",
     "Save this file, then run machop match again with --labels and its path.",
-    "In a project, run: machop labels import TASK review.xlsx",
+    "In a project, saving it is enough: the next run reads it.",
 )
 
 
@@ -56,7 +59,14 @@ def review_pairs(queue: pa.Table, audit: pa.Table) -> pa.Table:
     return pa.concat_tables(named, promote_options="default")
 
 
-def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) -> None:
+def write_review(
+    sides: Sides,
+    queue: pa.Table,
+    labels: pa.Table,
+    path: Path,
+    anchors: Anchors | None = None,
+    edition: int = 0,
+) -> None:
     """`queue` is from `review_pairs`. `labels` is left_id, right_id, label, origin, chance."""
     import xlsxwriter
 
@@ -76,6 +86,7 @@ def write_review(sides: Sides, queue: pa.Table, labels: pa.Table, path: Path) ->
             shown = earlier.get((left_id, right_id))
             sheet.add_row(left_id, right_id, label, origin, None, shown)
             sheet.add_chance(chance)
+        sheet.add_hidden_columns(anchors, edition)
         sheet.finish()
         guide = book.add_worksheet("How to label")
         guide.set_column(0, 0, 90)
@@ -109,6 +120,8 @@ class _ReviewSheet:
         self.columns = dict(enumerate(columns, len(KEY_COLUMNS)))
         self.widths = {at: len(title) + 2 for at, title in enumerate(titles, len(KEY_COLUMNS))}
         self.row = 0
+        self.width = len(KEY_COLUMNS) + len(columns)
+        self.written: list[tuple[int | None, str, str]] = []
         cell = {"valign": "top", "bottom": 1, "bottom_color": "#D5DAE1"}
         text = cell | {"num_format": "@"}  # stays text even when the cell is edited
         value = cell | {"text_wrap": True, "quote_prefix": True}
@@ -135,6 +148,7 @@ class _ReviewSheet:
         view: PairView | None,
     ) -> None:
         self.row += 1
+        self.written.append((label, left_id, right_id))
         for name, text in (("left_id", left_id), ("right_id", right_id), ("origin", origin)):
             self._write(KEY_COLUMNS.index(name), [Span(text, False)], self.text)
         self.sheet.write(self.row, LABEL, label, self.label)
@@ -151,6 +165,18 @@ class _ReviewSheet:
         # As text, which no number format can round to 0 when the sheet is saved as CSV.
         self._write(CHANCE, [Span(repr(chance), False)] if chance else [], self.text)
 
+    def add_hidden_columns(self, anchors: Anchors | None, edition: int) -> None:
+        """They keep the sheet true after later labels, and after row numbers have shifted."""
+        columns = {WRITTEN: [as_written(edition, *row) for row in self.written]}
+        if anchors:
+            rows = [{"left_id": left, "right_id": right} for _, left, right in self.written]
+            marks = anchors.file_columns(pa.Table.from_pylist(rows, LABELS))
+            columns |= {name: column.to_pylist() for name, column in marks.items()}
+        for name, cells in columns.items():
+            self.sheet.set_column(self.width, self.width, options={"hidden": True})
+            self.sheet.write_column(0, self.width, [name, *cells])
+            self.width += 1
+
     def finish(self) -> None:
         sheet, last = self.sheet, max(self.row, 1)
         sheet.set_column(0, 1, 12, self.text)  # for the rows that a user adds
@@ -160,7 +186,7 @@ class _ReviewSheet:
             sheet.set_column(column, column, min(width + 2, WIDEST_COLUMN))
         sheet.freeze_panes(1, LABEL + 1)
         sheet.set_selection(1, LABEL, 1, LABEL)
-        sheet.autofilter(0, 0, last, len(KEY_COLUMNS) + len(self.columns) - 1)
+        sheet.autofilter(0, 0, last, self.width - 1)
         sheet.ignore_errors({"number_stored_as_text": f"A1:XFD{SHEET_ROWS}"})
         choices = {"validate": "list", "source": [1, 0]}
         hint = {"error_message": "Enter 1 for a match or 0 for no match, or leave it blank."}

@@ -10,6 +10,7 @@ from machop_pipeline.runtime.records import Sides
 from machop_pipeline.runtime.settings import TaskSettings, load_project
 
 SETTINGS_FILE = "machop.yaml"
+PAGE_URL_VARIABLE = "MACHOP_PAGE_URL"  # how `machop ui` tells Dagster where the labelling page is
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from machop_pipeline.cascade.matcher import Matcher
+from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.reporting.explanation import Explanation, explain_pairs
 from machop_pipeline.reporting.outcome import Outcome
@@ -61,7 +62,12 @@ def settle(
 
 
 def write_outputs(
-    outcome: Outcome, model: Model, asked: pa.Table, labels: pa.Table, folder: Path
+    outcome: Outcome,
+    model: Model,
+    asked: pa.Table,
+    labels: pa.Table,
+    anchors: Anchors,
+    folder: Path,
 ) -> None:
     """Write all the outputs or none. `labels` is left_id, right_id, label, origin."""
     sides, resolution = outcome.processed.sides, outcome.resolution
@@ -69,6 +75,6 @@ def write_outputs(
         write_matches(sides, resolution.matches, draft / MATCHES)
         if not outcome.ranks:
             write_clusters(resolution.clusters, outcome.processed.dropped, draft / CLUSTERS)
-        write_review(sides, asked, labels, draft / REVIEW)
+        write_review(sides, asked, labels, draft / REVIEW, anchors)
         write_report(outcome, draft / REPORT)
         model.save(draft / "model")

@@ -1,0 +1,106 @@
+import json
+import shutil
+import time
+from types import SimpleNamespace
+
+import dagster as dg
+import pytest
+from projects import DATA, PRODUCTS, pairs_of
+
+from machop_pipeline.definitions import build_definitions
+from machop_pipeline.orchestration import sensor
+from machop_pipeline.orchestration.commands import run_tasks
+from machop_pipeline.runtime.artifact_store import ArtifactStore
+
+LABELLED = PRODUCTS | {"labels": "product_labels.csv"}
+PAIRS = sorted(pairs_of(DATA / "product_answers.csv") - pairs_of(DATA / "product_labels.csv"))
+
+
+@pytest.fixture(scope="module")
+def finished_once(tmp_path_factory):
+    folder = shutil.copytree(DATA, tmp_path_factory.mktemp("sensed"), dirs_exist_ok=True)
+    tasks = {"products": LABELLED, "suppliers": {"left": "suppliers.csv"}}
+    (folder / "machop.yaml").write_text(json.dumps({"tasks": tasks}))
+    assert run_tasks("products", folder) == 0
+    return folder
+
+
+@pytest.fixture
+def instance():
+    with dg.DagsterInstance.ephemeral() as instance:
+        yield instance
+
+
+@pytest.fixture
+def tick(project, finished_once, instance, monkeypatch):
+    """Evaluates a sensor as if `later` seconds from now, and gives the assets it asks for."""
+    shutil.copytree(finished_once, project.root, dirs_exist_ok=True)
+    definitions, cursors = build_definitions(project.root), {}
+
+    def tick(later=10, task="products"):
+        monkeypatch.setattr(sensor, "time", SimpleNamespace(time=lambda: time.time() + later))
+        rerun = definitions.resolve_sensor_def(f"rerun_{task}")
+        assert rerun.default_status == dg.DefaultSensorStatus.RUNNING
+        context = dg.build_sensor_context(
+            instance, cursors.get(task), definitions=definitions, resources=definitions.resources
+        )
+        result = rerun.evaluate_tick(context)
+        cursors[task] = result.cursor
+        return [key.path[1] for run in result.run_requests for key in run.asset_selection]
+
+    return tick
+
+
+def test_a_burst_of_labels_reruns_what_follows_them_and_so_does_each_undo(project, tick):
+    assert tick() == []
+    for pair in PAIRS[:3]:
+        project.import_labels((*pair, 0))
+        assert tick(later=0) == []
+    asked = tick()
+    assert asked[0] == "labels" and tick(task="suppliers") == []
+
+    for label in (1, 0):
+        assert project.machop("run", "products") == 0
+        assert tick() == []
+        project.import_labels((*PAIRS[0], label))
+        assert tick() == asked
+
+
+def test_labels_that_never_pause_still_get_a_run(project, tick, monkeypatch):
+    monkeypatch.setattr(sensor, "QUIET_SECONDS", 10_000)
+    project.import_labels((*PAIRS[0], 0))
+
+    assert tick(later=0) == tick(later=30) == []
+    assert "matches" in tick(later=sensor.LONGEST_WAIT_SECONDS + 1)
+
+
+def test_an_edited_setting_or_input_reruns_what_depends_on_it_with_no_reload(project, tick):
+    project.configure(products=LABELLED | {"cardinality": "many-to-many"})
+    assert tick()[0] == "matches"
+
+    with (project.root / "listings.csv").open("a") as file:
+        file.write("L1,Fenixa Aero Kettle,9.99\n")
+    assert tick()[0] == "raw_collections"
+
+
+def test_a_failed_check_or_bad_input_does_not_rerun_forever(project, tick):
+    project.configure(products=LABELLED | {"blocking": {"rules": {"exact": "price"}}})
+    assert project.machop("run", "products") == 1
+    assert {"blocking_audit", "matches"}.isdisjoint(tick())  # only what the stopped run left out
+    assert project.machop("run", "products") == 1
+    assert tick() == []
+
+    (project.root / "product_labels.csv").write_text("left_id,right_id,label\n1,2,perhaps\n")
+    assert [bool(tick()) for _ in range(4)] == [True, True, False, False]
+
+
+def test_a_live_run_holds_the_sensor_back_and_a_killed_one_does_not(project, tick, instance):
+    project.import_labels((*PAIRS[0], 0))
+    status, tags = dg.DagsterRunStatus, {sensor.TASK_TAG: "products"}
+    run = instance.add_run(dg.DagsterRun("job", status=status.STARTED, tags=tags))
+    assert tick() == []
+    with ArtifactStore(project.root / ".machop/artifacts").lock("products"):
+        assert tick(later=3600) == []
+
+    assert "matches" in tick(later=3600)
+    assert instance.get_run_by_id(run.run_id).status == status.FAILURE
