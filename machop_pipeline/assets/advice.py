@@ -80,8 +80,8 @@ def load_advice(bench: Workbench) -> Advice | None:
     queue = bench.current("label_queue")
     if queue is None or not _stored(queue, _PROGRESS):
         return None
-    tables = map(queue.read, ("pairs", "audit", "disagreements", "decisions"))
-    return Advice(*tables, progress=load_progress(queue))
+    tables = {name: queue.read(name) for name in ("audit", "disagreements", "decisions")}
+    return Advice(queue=queue.read("pairs"), progress=load_progress(queue), **tables)
 
 
 def _stored(artifact: Artifact | None, name: str) -> dict[str, Any]:

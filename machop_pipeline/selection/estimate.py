@@ -77,8 +77,8 @@ def estimate_quality(decisions: pa.Table, labels: pa.Table) -> Estimate | None:
     errors, trials = _effective_counts(strata[rows[sampled]], wrong[sampled], weights)
 
     rng = np.random.default_rng(0)
-    sides = zip(*(np.split(figures, 2) for figures in (expected, errors, trials)), strict=True)
-    rates = np.hstack([_plausible_rates(*side, rng) for side in sides])
+    sides = slice(BANDS), slice(BANDS, None)
+    rates = np.hstack([_plausible_rates(expected[s], errors[s], trials[s], rng) for s in sides])
     # The audited pairs' errors are known, and only the others' are drawn.
     sizes = np.bincount(np.delete(strata, rows), minlength=STRATA)
     mistakes = rng.binomial(sizes, rates) + np.bincount(strata[rows], wrong & audited, STRATA)
