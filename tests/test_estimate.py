@@ -3,10 +3,12 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
-from machop_pipeline.runtime.records import find_pairs, pair_rows, pair_table
+from machop_pipeline.runtime.records import Collection, Sides, find_pairs, pair_rows, pair_table
+from machop_pipeline.runtime.settings import TaskSettings
 from machop_pipeline.selection.audit import draw_audit
 from machop_pipeline.selection.estimate import estimate_quality
 from machop_pipeline.selection.queue import label_queue
+from machop_pipeline.stages.advising import decide
 
 SIZE = 6000
 _rng = np.random.default_rng(0)
@@ -148,3 +150,17 @@ def test_a_labelled_pair_is_never_drawn():
 
     assert (find_pairs(draw_audit(decisions, labels, 200), labels) < 0).all()
     assert len(draw_audit(decisions[:0], NONE, 200)) == 0
+
+
+@pytest.mark.parametrize(
+    ("relation", "accepted"),
+    [("same", [True, False, False, True]), ("related", [True, True, False, True])],
+)
+def test_decisions_honour_every_label_but_the_audits(relation, accepted):
+    records = Collection("some", pa.array(list("abc")), pa.table({"name": list("xyz")}))
+    scored = pair_table([0, 0, 1, 2], [0, 1, 1, 2], score=[0.9, 0.7, 0.2, 0.1])
+    labels = pair_table([0, 1, 2], [0, 1, 2], label=[0, 1, 1], origin=["audit", "audit", "queue"])
+
+    found = decide(Sides(records, records), scored, labels, 0.5, TaskSettings(relation=relation))
+
+    assert found["accepted"].to_pylist() == accepted
