@@ -118,6 +118,14 @@ def test_one_record_against_one(other, count):
     assert len(match(*tables).matches) == count
 
 
+def test_a_few_names_that_differ_by_a_number_stay_apart():
+    names = [f"Storage unit {number}" for number in (201, 202, 203, 204, 205, 206, 203)]
+
+    found = match(pd.DataFrame({"name": names, "town": "Varnholt"})).matches
+
+    assert found[IDS].values.tolist() == [["2", "6"]]
+
+
 def test_empty_records_match_nothing(tmp_path):
     table = pd.DataFrame({"id": list("abcd"), "name": ["Harbour Bakery", "Zinc Mill", "", ""]})
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.datasets import CACHE
 from benchmarks.prior.fitting import context_sample, fit_network, fit_pair_trees
-from benchmarks.prior.tasks import FOLDS, fold_of, training_tasks
+from benchmarks.prior.tasks import FOLDS, Task, fold_of, training_tasks
 from machop_pipeline.matchers.prior import SHIPPED, Prior
 
 
@@ -39,17 +39,22 @@ def build(*, ship: bool) -> None:
                 return context_sample(task, trees[out | {task.fold}].logits(task.features))
 
             networks = {
-                kind: fit_network(
-                    list(
-                        pool.map(
-                            sample, [t for t in seen if t.corpus and t.corpus.single == single]
-                        )
-                    )
-                )
-                for kind, single in (("link", False), ("duplicates", True))
+                kind: fit_network(list(pool.map(sample, filter(teaches, seen))))
+                for kind, teaches in (("link", _teaches_linking), ("duplicates", _teaches_clusters))
             }
             prior = Prior(trees[out], networks, sorted({task.source for task in seen}))
             prior.save(CACHE / f"prior-without-fold-{min(out)}" if out else SHIPPED)
+
+
+def _teaches_linking(task: Task) -> bool:
+    return task.corpus is not None and not task.corpus.single
+
+
+def _teaches_clusters(task: Task) -> bool:
+    # The trees know these generators from other folds, and a network that learnt to trust them
+    # that far left the clusters of real tables split.
+    familiar = task.source in ("invented-product", "invented-contact")
+    return task.corpus is not None and task.corpus.single and not familiar
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def context_sample(task: Task, logits: np.ndarray) -> Sample:
     return list(features), matrix(features, list(features)), task.labels[rows], weights
 
 
-def fit_network(samples: list[Sample], members: int = 3, decay: float = 1e-3) -> Network:
+def fit_network(samples: list[Sample], members: int = 5, decay: float = 1e-3) -> Network:
     """Several small networks, averaged into one."""
     names = samples[0][0]
     values, labels, weights = (np.concatenate([s[part] for s in samples]) for part in (1, 2, 3))

@@ -60,9 +60,17 @@ def training_tasks() -> Iterator[Task]:
                 yield _labelled_pairs(name, fold)
             else:
                 yield from _with_variants(name, fold, datasets.tables(name), 20)
-        for kind in ("person", "firm"):
+        for kind in ("person", "contact", "firm", "product"):
             tables = invent(kind, 3000, seed=fold, noise=_NOISE[fold])
             yield from _with_variants(f"invented-{kind}", fold, tables, 8)
+        # Sampling a large table down breaks up its families of variants, so these are made small.
+        for number, size in enumerate([12, 20, 30, 50, 80, 200] * 4):
+            tables = invent(
+                "product", size, seed=100 * (fold + 1) + number, noise=number % 5 / 10 + 0.01
+            )
+            reshaped = variant(tables, number >= 12, np.random.default_rng([fold, number]))
+            if min(map(len, reshaped.frames)) >= 3:
+                yield _candidates("invented-product", fold, reshaped, whole=False)
 
 
 def _with_variants(name: str, fold: int, tables: Tables, count: int) -> Iterator[Task]:

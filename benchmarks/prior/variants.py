@@ -53,8 +53,9 @@ def _kept(tables: Tables, keep: list[np.ndarray]) -> Tables:
 def _some_entities(tables: Tables, records: int, rng: np.random.Generator) -> Tables:
     sizes = np.bincount(np.concatenate(tables.entities))
     records *= 4 if sizes.sum() > 5 * min(map(len, tables.frames)) else 1
-    wanted = max(8, round(len(sizes) * records / sizes.sum()))
-    chosen = rng.permutation(len(sizes)) < wanted
+    wanted = max(8, round(np.count_nonzero(sizes) * records / sizes.sum()))
+    chosen = np.zeros(len(sizes), bool)
+    chosen[rng.permutation(np.flatnonzero(sizes))[:wanted]] = True
     return _kept(tables, [chosen[entities] for entities in tables.entities])
 
 

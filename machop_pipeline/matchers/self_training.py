@@ -21,7 +21,10 @@ from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import Executor
 
 _ACCEPTED = 0.45
+_SURE = 0.9
 _MIN_MATCHES = 20
+_ROUNDS = 6
+_STILL_GROWING = 1.05
 _SAMPLE = 6000
 
 
@@ -31,8 +34,9 @@ def self_train(
     """The adapted matcher, and the sample of candidates it learnt from, with label and weight."""
     a, b = corpus.records_of(features)
     context, sample = None, as_examples(features[:0], np.zeros(0), np.zeros(0))
+    found = 0
     # Clusters bring new evidence each round. Between two tables a second round only drifts.
-    for _ in range(2 if corpus.single else 1):
+    for _ in range(_ROUNDS if corpus.single else 1):
         logits = matcher.pair_logits(corpus, features, executor)
         context = Context(corpus, features, logits, context)
         scores = expit(matcher.final_logits(corpus, context, features, logits, executor))
@@ -40,7 +44,8 @@ def self_train(
         if corpus.single:
             groups = cluster(len(corpus), a, b, scores, _ACCEPTED, linking=False)
             accepted = groups[a] == groups[b]
-        if min(accepted.sum(), (~accepted).sum()) < _MIN_MATCHES:
+        # Without sure matches to start from, it would talk itself into the nearest misses.
+        if min((scores >= _SURE).sum(), (~accepted).sum()) < _MIN_MATCHES:
             break
         taken = np.bincount(np.append(a[accepted], b[accepted]), minlength=len(corpus)) > 0
         # A likely pair that lost to a rival may be a second copy, unless both ends are taken.
@@ -50,6 +55,9 @@ def self_train(
         weights = np.where(doubtful, 0.1, 1) / share
         sample = as_examples(features.take(rows), accepted[rows], weights[rows])
         matcher = adapt(matcher, sample)
+        if accepted.sum() < _STILL_GROWING * found:
+            break
+        found = accepted.sum()
     return matcher, sample
 
 
