@@ -25,6 +25,7 @@ from machop_pipeline.runtime.label_store import LabelStore
 from machop_pipeline.web.app import labelling_app
 
 HOST = "127.0.0.1"
+LOCATION = "machop_pipeline.definitions"
 
 
 def serve(project: Project, port: int, page_port: int) -> None:
@@ -32,7 +33,7 @@ def serve(project: Project, port: int, page_port: int) -> None:
     with _listen(port, "--port"):
         listener = _listen(page_port, "--page-port")
     dagster_url, page_url = (f"http://{HOST}:{number}" for number in (port, page_port))
-    page = page_server(project, dagster_url)
+    page = page_server(project, f"{dagster_url}/locations/{LOCATION}")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     # Leaving the block closes the keeper's input, and waits for it.
@@ -68,7 +69,7 @@ def _listen(port: int, option: str) -> socket.socket:
 
 def _start_dagster(project: Project, port: int, page_url: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-W", "ignore", "-m", "dagster", "dev"]
-    command += ["--module-name", "machop_pipeline.definitions", "--log-level", "warning"]
+    command += ["--module-name", LOCATION, "--log-level", "warning"]
     command += ["--host", HOST, "--port", str(port)]
     environment = {
         "DAGSTER_HOME": str(prepare_home(project)),
