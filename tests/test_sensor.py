@@ -86,8 +86,10 @@ def test_an_edited_setting_or_input_reruns_what_depends_on_it_with_no_reload(pro
 def test_a_failed_check_or_bad_input_does_not_rerun_forever(project, tick):
     project.configure(products=LABELLED | {"blocking": {"rules": {"exact": "price"}}})
     assert project.machop("run", "products") == 1
-    assert {"blocking_audit", "matches"}.isdisjoint(tick())  # only what the stopped run left out
-    assert project.machop("run", "products") == 1
+    left_out = tick()  # by the run that the check stopped
+    assert {"blocking_audit", "matches"}.isdisjoint(left_out)
+    job = build_definitions(project.root).resolve_implicit_global_asset_job_def()
+    job.execute_in_process(asset_selection=[dg.AssetKey(["products", name]) for name in left_out])
     assert tick() == []
 
     (project.root / "product_labels.csv").write_text("left_id,right_id,label\n1,2,perhaps\n")
