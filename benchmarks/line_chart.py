@@ -33,8 +33,9 @@ def _panel(
     title: str, lines: dict[str, np.ndarray], ticks: dict[int, str], x_name: str, y_name: str
 ) -> list[str]:
     values = np.array(list(lines.values()))
-    step = next(step for step in (1, 2, 5, 10, 20) if np.ptp(values) <= 7 * step)
-    low, high = step * math.floor(values.min() / step), step * math.ceil(values.max() / step)
+    shown = values[:, 1:]  # a start far below the rest would squeeze the lines together
+    step = next(step for step in (1, 2, 5, 10, 20) if np.ptp(shown) <= 7 * step)
+    low, high = step * math.floor(shown.min() / step), step * math.ceil(values.max() / step)
     xs = np.interp(list(ticks), (min(ticks), max(ticks)), (_LEFT, _RIGHT))
     middle = (_LEFT + _RIGHT) / 2
     parts = [_text(middle, _TOP - 14, title), _text(middle, _BOTTOM + 42, x_name)]
@@ -44,8 +45,9 @@ def _panel(
         y = np.interp(value, (low, high), (_BOTTOM, _TOP))
         parts.append(f'<path d="M{_LEFT} {y:.1f}H{_RIGHT}" stroke="#E3E3E3"/>')
         parts.append(_text(_LEFT - 8, y + 4, value, "end"))
-    heights = np.interp(values, (low, high), (_BOTTOM, _TOP))
-    return parts + [_line(list(zip(xs, ys, strict=True)), n) for n, ys in enumerate(heights)]
+    heights = _BOTTOM - (values - low) / (high - low) * (_BOTTOM - _TOP)
+    drawn = [_line(list(zip(xs, ys, strict=True)), n) for n, ys in enumerate(heights)]
+    return [*parts, f'<svg width="{_PANEL}" height="{_BOTTOM}">', *drawn, "</svg>"]
 
 
 def _line(points: list[tuple[float, float]], number: int) -> str:

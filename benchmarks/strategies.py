@@ -73,8 +73,9 @@ def plot(layers: int) -> None:
         runs = [
             row for key, row in saved("strategies").items() if f"{name}/layers {layers}/" in key
         ]
-        panels[name] = {way: np.mean([run[way] for run in runs], axis=0) for way in STRATEGIES}
-        print(name, {way: curve.round(1).tolist() for way, curve in panels[name].items()})
+        curves = {way: np.mean([run[way] for run in runs], axis=0) for way in STRATEGIES}
+        print(name, {way: curve.round(1).tolist() for way, curve in curves.items()})
+        panels[f"{name} ({curves['random'][0]:.1f} with no labels)"] = curves
     ticks = {0: "0"} | {count: f"{count} ({count / POOL:.0%})" for count in BUDGETS}
     PLOT.parent.mkdir(exist_ok=True)
     PLOT.write_text(line_charts(panels, ticks, "labels", "test-pair F1"))
