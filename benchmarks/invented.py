@@ -1,4 +1,4 @@
-"""Seeded tables of invented people, firms and products, with skewed value frequencies and typing errors.
+"""Seeded tables of invented people, firms and products, with skewed frequencies and typos.
 
 Every name is put together from syllables. Households share a surname and an address, and the
 branches of a chain share a name, and products come in variants, so that near misses are as
@@ -120,7 +120,8 @@ class _Inventor:
             brand, finish = self.common("place"), pick.choice(_FINISHES)
             line = [brand, *(self.common("place") for _ in range(pick.randint(1, 4)))]
             letters = "".join(pick.choices("ABDEKMRSTVX", k=pick.choice([0, 0, 2, 3])))
-            model = f"{letters}{pick.choice(['', '-']) * bool(letters)}{pick.randrange(10 ** pick.randint(2, 5))}"
+            dash = pick.choice(["", "-"]) * bool(letters)
+            model = f"{letters}{dash}{pick.randrange(10 ** pick.randint(2, 5))}"
             price = pick.lognormvariate(4, 1) + 1
         return {"name": " ".join([*line, model, finish]), "brand": brand, "price": f"{price:.2f}"}
 
@@ -157,7 +158,7 @@ class _Inventor:
 
 
 def invent(kind: str, size: int, seed: int = 0, noise: float = 0.3) -> Tables:
-    """`size` shuffled records of kind "person", "contact", "firm" or "product", about two an entity."""
+    """`size` shuffled records of a person, contact, firm or product, about two an entity."""
     inventor = _Inventor(seed, size)
     pick, rows, entities, entity = inventor.random, [], [], None
     while len(rows) < size:
