@@ -82,13 +82,13 @@ def test_a_label_reruns_only_what_follows_labels_and_so_does_undoing_it(finished
 @pytest.mark.parametrize(
     "setting, stale",
     [
-        ({"cardinality": "many-to-many"}, ["matches", "clusters", "report"]),
+        ({"cardinality": "many-to-many"}, ["matches", "clusters", "label_queue", "report"]),
         ({"training": {"threshold": 0.9}}, AFTER_AUDIT),
         ({"blocking": {"min_recall": 0.5}}, ["blocking_audit", *AFTER_AUDIT]),
         ({"negatives": {"count": 5}}, ["sampled_negatives", "training_set", *AFTER_AUDIT]),
         (
             {"blocking": {"k": 3}},
-            ["blocked_candidates", "pair_features", "blocking_audit", *AFTER_AUDIT],
+            [*BEFORE_LABELS[2:5], "blocking_audit", *AFTER_AUDIT],
         ),
         ({"processors": {"spam": True}}, EVERYTHING[1:]),
         ({"blocking": {"k": 10}}, []),

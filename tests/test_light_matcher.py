@@ -40,10 +40,13 @@ def test_it_links_and_infers_one_to_one_with_no_labels():
     assert result.matches.left_id.is_unique and result.matches.right_id.is_unique
 
 
-def test_large_tables_with_nothing_in_common_give_almost_no_match():
-    left, _, _ = two_tables(size=2400)
+def test_large_tables_of_unrelated_firms_give_almost_no_match():
+    tables = invent("firm", 6000, seed=99)
+    _, firsts = np.unique(tables.entities[0], return_index=True)
+    # A firm may share a name or an address with those invented just before it.
+    firms = tables.frames[0].iloc[firsts[::4]]
 
-    assert len(match(left[:500], left[500:]).matches) < 10
+    assert len(match(firms[::2], firms[1::2]).matches) < 3
 
 
 def test_long_unrelated_descriptions_do_not_hide_the_matches():

@@ -83,8 +83,11 @@ def rows_in(pairs: pa.Table, sides: Sides) -> tuple[np.ndarray, np.ndarray]:
 
 
 def refuse_overwriting(outputs: list[Path], inputs: list[Source | None]) -> None:
-    for source in inputs:
+    for source in (Path(str(source)) for source in inputs if _is_path(source)):
         for output in outputs:
-            if _is_path(source) and output.resolve().is_relative_to(Path(str(source)).resolve()):
-                place = "is" if Path(str(source)).is_file() else f"lies in {source},"
-                raise InputError(f"{output}: {place} an input of this run. Choose another --out.")
+            if output.resolve() == source.resolve():
+                raise InputError(f"{output}: is an input of this run. Choose another --out.")
+            if source.is_dir() and output.resolve().is_relative_to(source.resolve()):
+                raise InputError(
+                    f"{output}: lies in {source}, an input of this run. Choose another --out."
+                )

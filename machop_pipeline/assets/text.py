@@ -8,6 +8,7 @@ from safetensors.numpy import save_file
 
 from machop_pipeline.assets.checks import Check, between
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
+from machop_pipeline.assets.previews import ROWS
 from machop_pipeline.assets.fingerprints import model_digest
 from machop_pipeline.runtime.records import Sides
 
@@ -85,9 +86,10 @@ def topics_of(step: Step) -> LearnedTopics | None:
     ],
 )
 def injected_structures(step: Step) -> Result:
-    """One row per record, its long text sorted into topics. Without `injection` it is empty."""
+    """One row per record, its long text sorted into topics. Without `injection`, none is."""
     if step.settings.injection.classifier == "none":
-        return Result({"topics": "none"}, {"text_with_topic": between([0], "No topics.", low=0)})
+        step.draft.write(unchanged=step.read("processed_entries", "left")[:ROWS])
+        return Result({"sentences": 0}, {"text_with_topic": between([0], "No topics.", low=0)})
     from machop_pipeline.blocking.candidates import candidates_of
     from machop_pipeline.stages.preparing import inject_topics
 

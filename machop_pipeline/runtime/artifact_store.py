@@ -85,11 +85,12 @@ class Tables:
 
     def _read_collection(self, side: str) -> Collection:
         table = self.read(side)
+        about = json.loads(table.schema.metadata[b"machop"])
         return Collection(
             ids=table["id"].combine_chunks(),
             attributes=pa.Table.from_struct_array(table["attributes"]),
             nested=table["nested"].combine_chunks() if "nested" in table.column_names else None,
-            **json.loads(table.schema.metadata[b"machop"]),
+            **about | {"unreadable": tuple(map(tuple, about["unreadable"]))},
         )
 
 
