@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -24,13 +23,7 @@ from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.label_store import LABELS
 from machop_pipeline.runtime.records import Collection, Sides
 from machop_pipeline.runtime.settings import TaskSettings
-from machop_pipeline.stages.preparing import (
-    Workplace,
-    embed_records,
-)
-
-if TYPE_CHECKING:
-    pass
+from machop_pipeline.stages.preparing import Workplace, embed_records
 
 
 def workplace(task: TaskSettings) -> Workplace:

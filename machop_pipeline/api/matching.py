@@ -29,10 +29,7 @@ from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.sources import Source
 from machop_pipeline.reporting.explanation import Explanation, locate_pair
 from machop_pipeline.reporting.outcome import Outcome
-from machop_pipeline.reporting.outputs import (
-    every_record_clustered,
-    scores_by_id,
-)
+from machop_pipeline.reporting.outputs import every_record_clustered, scores_by_id
 from machop_pipeline.reporting.publish import check_writable
 from machop_pipeline.reporting.review import AUDIT_ROWS, REVIEW_SIZE, review_pairs
 from machop_pipeline.runtime.errors import InputError
@@ -40,22 +37,9 @@ from machop_pipeline.runtime.settings import task_settings
 from machop_pipeline.selection.audit import draw_audit
 from machop_pipeline.selection.estimate import AUDIT_TARGET, Estimate, estimate_quality
 from machop_pipeline.stages.advising import decide, pairs_to_label
-from machop_pipeline.stages.models import (
-    Model,
-    may_use_transformer,
-    train_model,
-)
-from machop_pipeline.stages.outputs import (
-    OUTPUT_FILES,
-    Scorer,
-    settle,
-    write_outputs,
-)
-from machop_pipeline.stages.preparing import (
-    inject_topics,
-    learn_topics,
-    starting_point,
-)
+from machop_pipeline.stages.models import Model, may_use_transformer, train_model
+from machop_pipeline.stages.outputs import OUTPUT_FILES, Scorer, settle, write_outputs
+from machop_pipeline.stages.preparing import inject_topics, learn_topics, starting_point
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -23,25 +23,14 @@ from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.sources import Source
 from machop_pipeline.reporting.explanation import Explanation, locate_pair
-from machop_pipeline.reporting.outputs import (
-    shown_scores,
-    write_csv,
-)
+from machop_pipeline.reporting.outputs import shown_scores, write_csv
 from machop_pipeline.reporting.report import write_explanation
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides, pair_table
 from machop_pipeline.runtime.settings import TaskSettings, load_project, task_settings
-from machop_pipeline.stages.models import (
-    load_matcher,
-    load_topics,
-    read_task,
-)
-from machop_pipeline.stages.outputs import (
-    Scorer,
-)
-from machop_pipeline.stages.preparing import (
-    inject_topics,
-)
+from machop_pipeline.stages.models import load_matcher, load_topics, read_task
+from machop_pipeline.stages.outputs import Scorer
+from machop_pipeline.stages.preparing import inject_topics
 
 if TYPE_CHECKING:
     import pandas as pd
