@@ -94,6 +94,10 @@ def test_every_form_gives_the_same_records(read, name):
         ("a.csv", "id,name\n1,a\n\n2,b\n1,c\n", "row 5: the id '1' is also that of row 2"),
         ("a.csv", "id,name\n1,a\n ,b\n", "row 3: the id in column 'id' is blank"),
         ("a.csv", "1,a\n2,b\n", "Add a header row"),
+        ("a.tsv", "Tax_Clerk\tTax Clerk\nCook\tCook\nVet\tVet\n", "row 1: holds 'Tax_Clerk'"),
+        ("a.csv", "L01,Ann\nL02,Bo\nL03,Cy\n", "row 1: holds 'L01', which looks like data"),
+        ("a.csv", "Ann,a@x.example\nBo,b@y.example\nCy,c@x.example\n", "holds 'a@x.example'"),
+        ("a.csv", "Ann,Ely\nBo,Rye\nCy,Ely\nDi,Ayr\nEd,Ely\n", "row 1: holds 'Ely'"),
         ("a.csv", "id\n1\n", "nothing to compare"),
         ("a.csv", b"PK\x03\x04\x00\x00", "is not text"),
         ("a.csv.gz", gzip.compress(b"id,name\n1,a\n")[:-5], "damaged"),
@@ -108,6 +112,23 @@ def test_bad_file_is_refused_with_its_place(read, name, content, said):
     with pytest.raises(InputError, match=re.escape(said)) as caught:
         read(name, content)
     assert name in str(caught.value) and "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Firma,Ort\nAnn,Ely\nBo,Rye\n",
+        "Land,2019,2020\nPeru,1500,1700\nMali,1200,1300\n",
+        "V1,V2\nA7,B1\nA8,B2\n",
+        "Wer,Vegan\nAnn,Vegan\nBo,\nCy,Vegan\n",
+        "name,Agency\nAnn,Agency\nBo,Direct\nCy,Agency\nDi,Fair\n",
+        "Wer,Ort\nAnn,Ely\nWer,Ort\nBo,Rye\nWer,Ort\nCy,Ayr\n",
+    ],
+)
+def test_a_header_that_resembles_its_rows_is_still_a_header(read, content):
+    names = read("a.csv", content).attributes.column_names
+
+    assert names == content.splitlines()[0].split(",")
 
 
 def test_missing_id_column_lists_the_others(read):

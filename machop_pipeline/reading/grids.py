@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from machop_pipeline.reading.cells import Sheet, blank_to_null
+from machop_pipeline.reading.headerless import cell_like_data
 from machop_pipeline.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -65,11 +66,13 @@ def sheet_from_columns(name: str, top: Sequence[Row], columns: Sequence[pa.Array
     if not columns or not extent(top[-1]):
         raise InputError(f"{name} is empty and holds no records. Give it a header and rows.")
     header = [*top[-1], *[""] * (len(columns) - len(top[-1]))]
-    if _NUMBER.fullmatch(header[0]) and not any(map(ID_HEADER.fullmatch, header)):
-        raise InputError(
-            f"{name}, row {len(top)}: starts with {header[0]!r}, which looks like data. "
-            "Add a header row that names the columns."
-        )
+    if not any(map(ID_HEADER.fullmatch, header)):
+        below = [column[:SAMPLE_ROWS].fill_null("").to_pylist() for column in columns]
+        if cell := header[0] if _NUMBER.fullmatch(header[0]) else cell_like_data(header, below):
+            raise InputError(
+                f"{name}, row {len(top)}: holds {cell!r}, which looks like data. Add a header row "
+                "that names the columns, with id for any ids. If this is one, rename that column."
+            )
     if any(map(extent, top[:-1])):
         log.warning("%s: took row %d as the header, and the rows above as a title.", name, len(top))
     named = zip(unique_names(header), header, map(blank_to_null, columns), strict=True)
