@@ -202,6 +202,17 @@ def test_resumes_are_found_on_the_left_too():
     assert set(done.right.attributes["title"].to_pylist()) == set(CAREERS)
 
 
+def test_a_column_of_names_marks_the_resumes_where_nothing_else_does():
+    people = pd.DataFrame({"name": ["Mardo Velley", "Ilsa Quorn"], "skills": ["SQL", "Triage"]})
+    jobs = pd.DataFrame({"title": ["Data Analyst", "Ward Nurse"], "skills": ["SQL", "Triage"]})
+    sides = Sides(read_collection(people), read_collection(jobs))
+
+    done = process(sides, TaskSettings(preset="job-resume"), Path()).sides
+
+    assert "Velley" not in str(done.left.records())
+    assert done.left.records() == parsed(people)
+
+
 def test_job_resume_refuses_one_collection():
     with pytest.raises(InputError, match="two collections"):
         process(Sides(read_collection(JOBS)), TaskSettings(preset="job-resume"), Path())

@@ -57,7 +57,11 @@ def resume_sides(sides: Sides, settings: ResumeSettings) -> set[str]:
 def _resume_signs(collection: Collection) -> float:
     keys = " , ".join(map(fold, collection.attributes.column_names))
     signs = bool(_RESUME_SIGNS.search(keys)) - bool(_POSTING_SIGNS.search(keys))
-    sample = collection.attributes.take(pc.sort_indices(collection.ids)[:_SAMPLE]).to_pylist()
+    table = collection.attributes
+    signs += any(
+        NAME_KEY.fullmatch(fold(name)) and _holds_names(table[name]) for name in table.column_names
+    )
+    sample = table.take(pc.sort_indices(collection.ids)[:_SAMPLE]).to_pylist()
     total = 0
     for record in sample:
         text = "\n".join(filter(None, record.values()))
