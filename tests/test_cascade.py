@@ -81,6 +81,18 @@ def test_the_cascade_rescores_only_the_unsure_pairs(cascade):
     assert rescored["score"][2:] == [0.99, 0.01]
 
 
+def test_a_limit_keeps_the_least_sure_pairs_whichever_are_asked_for(cascade, tmp_path):
+    scored = pair_table(ROWS[:5], ROWS[:5], score=[0.8, 0.45, 0.3, 0.6, 0.99])
+
+    cascade.rescoring_at_most(2, scored).save(tmp_path)
+    limited = Matcher.load(tmp_path)
+
+    assert limited.rescore(scored, TELLING)["rescored"].to_pylist() == [0, 1, 0, 1, 0]
+    assert limited.rescore(scored[:1], TELLING)["score"].to_pylist() == [0.8]
+    assert "unsure of 4 pairs" in limited.summary["note"]
+    assert cascade.rescoring_at_most(4, scored) is cascade
+
+
 def test_a_saved_cascade_scores_the_same(cascade, tmp_path):
     cascade.save(tmp_path)
 

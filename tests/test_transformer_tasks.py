@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 import yaml
 from projects import CHECKOUT, Folder, rows_of
+from serving import serving
 
 from machop_pipeline import InputError, match, score
+from machop_pipeline.cascade import training
 from machop_pipeline.definitions import build_definitions
 from machop_pipeline.orchestration.commands import run_tasks
 
@@ -84,6 +86,35 @@ def test_explain_shows_the_heatmap_and_the_words_without_the_person(hired):
     assert "experience" in heatmap and "description" not in heatmap  # it is split into topics
     assert page.count('<mark class="attended">') > 3
     assert (hired.root / "resumes/r01.md").read_text().split()[2] not in page
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_auto_trains_one_transformer_until_the_labels_double(hired, monkeypatch, helps):
+    trained, train = [], training._Trainer.train
+    monkeypatch.setattr(training._Trainer, "train", lambda *a: trained.append(1) or train(*a))
+    monkeypatch.setattr(training, "CASCADE_FROM", 100)
+    monkeypatch.setattr(training, "_MIN_UNSURE_PER_CLASS", 1)
+    monkeypatch.setattr(training, "is_better", lambda *_: helps)
+    hired.configure(hiring=TASK | {"matcher": "auto", "transformer": TINY | {"max_rescored": 20}})
+
+    for _ in range(2 if helps else 3):  # a rejection has to outlast the run that repeats it
+        pd.read_csv("labels.csv")[1:].to_csv("labels.csv", index=False)
+        assert "trained_matcher" in hired.run()
+
+    counts = hired.status("hiring")["counts"]
+    assert len(trained) == 1
+    assert counts["trained_matcher"]["matcher"] == ("cascade" if helps else "light")
+    if helps:
+        assert 0 < counts["scored_pairs"]["by the transformer"] <= 20
+
+
+def test_the_page_explains_with_the_transformer(hired):
+    with serving(hired.root, "hiring") as client:
+        [card] = client.deal(count=1)
+        page = client.call("explain", pair=card["pair"])["html"]
+
+    name = (hired.root / "resumes" / card["ids"][1]).read_text().split()[2]
+    assert 'class="heatmap"' in page and name not in page + json.dumps(card)
 
 
 def test_init_writes_the_preset_and_none_of_its_keys(hired):

@@ -223,7 +223,8 @@ def trained_matcher(step: Step) -> Result:
     with publishing(step.task.out) as out:
         for folder in (step.draft.folder, out):
             model.save(folder / "model")
-    (step.draft.folder / BASIS).write_text(_basis(step))
+    if matcher.attempt:
+        (step.draft.folder / BASIS).write_text(_basis(step))
     step.draft.write(training_pairs=pairs[:ROWS])
     if matcher.light.held_out is not None:
         step.draft.write(held_out=matcher.light.held_out)
@@ -257,9 +258,9 @@ def _basis(step: Step) -> str:
 def _previous(step: Step) -> Matcher | None:
     """The last matcher, whose transformer `auto` keeps until the labels have doubled."""
     last = step.current("trained_matcher") if step.settings.matcher == "auto" else None
-    if not (last and last.facts["curve"]) or (last.folder / BASIS).read_text() != _basis(step):
+    if not (last and (basis := last.folder / BASIS).exists()):
         return None
-    return load_matcher(step, last)
+    return load_matcher(step, last) if basis.read_text() == _basis(step) else None
 
 
 def load_matcher(step: Step, stored: Artifact | None = None) -> Matcher:

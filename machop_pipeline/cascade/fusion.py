@@ -24,9 +24,12 @@ class Fusion:
         return self.light * light + self.transformer * transformer + self.bias
 
 
-def unsure(light: NDArray, threshold: float) -> NDArray[np.bool_]:
-    centre = np.log((threshold + 1e-6) / (1 - threshold + 1e-6))
-    return np.abs(light - centre) < UNSURE
+def unsure(light: NDArray, threshold: float, band: float = UNSURE) -> NDArray[np.bool_]:
+    return from_cut_off(light, threshold) < band
+
+
+def from_cut_off(light: NDArray, threshold: float) -> NDArray:
+    return np.abs(light - np.log((threshold + 1e-6) / (1 - threshold + 1e-6)))
 
 
 def calibrate(transformer: NDArray, is_match: NDArray) -> Fusion:

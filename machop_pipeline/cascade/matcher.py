@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from machop_pipeline.cascade.fusion import Fusion, unsure
+from machop_pipeline.cascade.fusion import UNSURE, Fusion, from_cut_off, unsure
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.neural.serializer import Serializer
 from machop_pipeline.matchers.prior import DAMAGE
@@ -46,6 +47,7 @@ class Matcher:
     fusion: Fusion | None = None
     attempt: Attempt | None = None
     rejected: Matcher | None = None  # a cascade that validated no better; not saved
+    band: float = UNSURE  # how near to the cut-off's logit a cascade rescores
 
     def score(
         self,
@@ -64,12 +66,27 @@ class Matcher:
         scores = scored["score"].to_numpy().copy()
         chosen = np.full(len(scores), self.transformer is not None)
         if self.transformer and self.fusion:
-            light = logit(scores.clip(1e-6, 1 - 1e-6))
+            light = _logits(scored)
             if self.kind == "cascade":
-                chosen = unsure(light, self.threshold)
+                chosen = unsure(light, self.threshold, self.band)
             read = self.transformer.logits(*with_records(scored.filter(chosen), records), device)
             scores[chosen] = expit(self.fusion.logits(light[chosen], read)).round(6)
         return pair_table(*pair_rows(scored), score=scores, rescored=chosen)
+
+    def rescoring_at_most(self, most: int, scored: pa.Table) -> Matcher:
+        """Narrows the band to fit the candidates' light scores.
+
+        The band is saved, so that a pair's score never depends on which others are asked for.
+        """
+        distances = from_cut_off(_logits(scored), self.threshold)
+        if (distances < self.band).sum() <= most:
+            return self
+        note = (
+            f"The light matcher is unsure of {(distances < self.band).sum():,} pairs. The "
+            f"transformer rescores at most {most:,} (transformer.max_rescored), the least sure."
+        )
+        band = float(np.partition(distances, most)[most])
+        return replace(self, band=band, summary=self.summary | {"note": note})
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -80,6 +97,7 @@ class Matcher:
             "format": FORMAT_VERSION,
             "kind": self.kind,
             "threshold": self.threshold,
+            "band": self.band,
             "summary": self.summary,
             "fusion": self.fusion and asdict(self.fusion),
             "attempt": self.attempt and asdict(self.attempt),
@@ -102,11 +120,16 @@ class Matcher:
                 fusion = Fusion(**stored["fusion"])
             attempt = stored["attempt"] and Attempt(**stored["attempt"])
             described = stored["threshold"], stored["summary"]
-            return cls(stored["kind"], light, *described, transformer, fusion, attempt)
+            parts = transformer, fusion, attempt
+            return cls(stored["kind"], light, *described, *parts, band=stored.get("band", UNSURE))
         except DAMAGE as error:
             raise InputError(
                 f"{folder} is damaged or incomplete. Train the model again."
             ) from error
+
+
+def _logits(scored: pa.Table) -> NDArray:
+    return logit(scored["score"].to_numpy().clip(1e-6, 1 - 1e-6))
 
 
 def light_only(light: LightMatcher, attempt: Attempt | None = None, **summary: Any) -> Matcher:

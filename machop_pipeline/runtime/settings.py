@@ -286,6 +286,7 @@ class TransformerSection(Section):
     freeze_embeddings: bool | None = None
     keep_best_epoch: bool | None = None
     token_budget: Annotated[int, Field(ge=0)] | None = None
+    max_rescored: Annotated[int, Field(ge=0)] = 20_000
 
     @classmethod
     def _expand(cls, value: Any) -> Any:

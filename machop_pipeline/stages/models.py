@@ -80,7 +80,8 @@ def train_model(
         seed=task.seed,
         executor=place.executor,
     )
-    given = task.transformer.model_dump(exclude_none=True, exclude={"preset", "serializer"})
+    apart = {"preset", "serializer", "max_rescored"}
+    given = task.transformer.model_dump(exclude_none=True, exclude=apart)
     given["aligned"] = [(pair.left, pair.right) for pair in task.transformer.aligned]
     if "backbone" in given:
         given["backbone"] = model_source(given["backbone"], place.root)
@@ -97,6 +98,9 @@ def train_model(
         device=place.device,
         checkpoints=place.cache / "checkpoints",
     )
+    if matcher.kind == "cascade" and 0 < (most := task.transformer.max_rescored) < len(features):
+        scored = light.score(corpus, features, None, place.executor)
+        matcher = matcher.rescoring_at_most(most, scored)
     if encoder := getattr(corpus, "encoder", None):  # `auto` might choose another for other records
         related = task.related.model_copy(update={"encoder": encoder})
         task = task.model_copy(update={"related": related})
