@@ -138,8 +138,8 @@ def boilerplate(size: float) -> Task:
                 )
                 rows.append((job, f"{job}-{label}", label))
         pairs[split] = _pairs(rows)
-    rate = {"learning_rate": 3e-4, "batch_size": 8}
-    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 96, 2, rate)
+    rate = {"learning_rate": 2e-4, "batch_size": 8}
+    return Task("job-resume", _texts(jobs), _texts(resumes), pairs, 96, 4, rate)
 
 
 TASKS = {"rjdb": rjdb, "boilerplate": boilerplate, "nyc": nyc}
