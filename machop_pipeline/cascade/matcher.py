@@ -120,8 +120,8 @@ class Matcher:
                 fusion = Fusion(**stored["fusion"])
             attempt = stored["attempt"] and Attempt(**stored["attempt"])
             described = stored["threshold"], stored["summary"]
-            parts = transformer, fusion, attempt
-            return cls(stored["kind"], light, *described, *parts, band=stored.get("band", UNSURE))
+            loaded = cls(stored["kind"], light, *described, transformer, fusion, attempt)
+            return replace(loaded, band=stored.get("band", UNSURE))
         except DAMAGE as error:
             raise InputError(
                 f"{folder} is damaged or incomplete. Train the model again."
