@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.invented import invent
-from benchmarks.measures import pair_quality
+from benchmarks.measures import cluster_quality, pair_quality
 from machop_pipeline import match, score
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.matchers.quality import best_cut_off
@@ -127,6 +127,19 @@ def test_a_few_names_that_differ_by_a_number_stay_apart():
     found = match(pd.DataFrame({"name": names, "town": "Varnholt"})).matches
 
     assert found[IDS].values.tolist() == [["2", "6"]]
+
+
+@pytest.mark.parametrize("loads", [2, 15])
+def test_exact_copies_do_not_hide_the_less_exact_duplicates(loads):
+    tables = invent("contact", 400, seed=99, noise=0.5)
+    once = tables.frames[0]
+    gold = pd.DataFrame({"id": once.id, "cluster": tables.entities[0]})
+    copies = [once.assign(id=once.id + f"-{number}") for number in range(1, loads)]
+
+    alone, copied = (match(t).clusters for t in (once, pd.concat([once, *copies])))
+
+    assert copied.groupby(copied.id.str.split("-").str[0]).cluster.nunique().max() == 1
+    assert cluster_quality(copied, gold)["f1"] > cluster_quality(alone, gold)["f1"] - 2
 
 
 def test_empty_records_match_nothing(tmp_path):

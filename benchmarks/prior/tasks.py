@@ -89,7 +89,8 @@ def _candidates(name: str, fold: int, tables: Tables, *, whole: bool) -> Task:
         of_row[np.array(side.ids.to_pylist(), int)]
         for of_row, side in zip(tables.entities, (sides.left, sides.right), strict=False)
     ]
-    corpus = index_text(sides)
+    # Left apart, copies are the plainest examples of a cluster.
+    corpus = index_text(sides, join_copies=False)
     blocked = top_k_pairs(corpus, TaskSettings().blocking.k)
     features = pair_features(corpus, blocked.filter(blocked["in_cut"]))
     left, right = pair_rows(features)

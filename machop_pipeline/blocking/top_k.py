@@ -31,20 +31,29 @@ def top_k_pairs(corpus: Corpus, k: int, executor: Executor = LOCAL) -> pa.Table:
     left, right = vectors[: corpus.left_count], vectors[corpus.right_start :]
     swapped = left.shape[0] > right.shape[0]
     queries, targets = (right, left) if swapped else (left, right)
+    if corpus.single:
+        # Copies find their original, but are not found: they would fill every list.
+        targets = targets.multiply(corpus.is_original[:, None]).tocsr()
+        targets.eliminate_zeros()
     depth = min(k * LOOKAHEAD, targets.shape[0])
     neighbours = np.full((queries.shape[0], depth), -1, np.int32)
     cosines = np.zeros(neighbours.shape, np.float32)
     parts = _arrays(queries), _arrays(targets), _arrays(targets.tocsc())
     budget = depth * ENTRIES_PER_NEIGHBOUR
+    own_entry = corpus.is_original & corpus.single  # whether a query is itself in the index
 
     def search(start: int, stop: int) -> None:
-        _search(*parts, start, stop, corpus.single, budget, depth * SHORTLIST, neighbours, cosines)
+        _search(*parts, start, stop, own_entry, budget, depth * SHORTLIST, neighbours, cosines)
 
     executor.map_shards(search, len(neighbours), size=1024, title="Blocking")
     query, place = np.nonzero(neighbours >= 0)
     target, cosine = neighbours[query, place], cosines[query, place]
     in_cut = (place < k) | _widened(cosine, cosines[query, 0], target, targets.shape[0], corpus)
     if corpus.single:
+        copy, earlier = _between_copies(corpus.originals)
+        query, target = np.append(query, copy), np.append(target, earlier)
+        place, ones = np.pad(place, (0, len(copy))), np.ones(len(copy), bool)
+        cosine, in_cut = np.append(cosine, ones), np.append(in_cut, ones)
         ends = np.minimum(query, target), np.maximum(query, target)
     else:
         ends = (target, query) if swapped else (query, target)
@@ -59,6 +68,14 @@ def top_k_pairs(corpus: Corpus, k: int, executor: Executor = LOCAL) -> pa.Table:
         similarity=cosine[kept],
         in_cut=in_cut[kept],
     )
+
+
+def _between_copies(originals: NDArray) -> tuple[NDArray, NDArray]:
+    """Each copy with the three before it, which is enough to hold their cluster together."""
+    order = np.argsort(originals, kind="stable")
+    later, earlier = np.hstack([(order[gap:], order[:-gap]) for gap in (1, 2, 3)])
+    same = originals[later] == originals[earlier]
+    return later[same], earlier[same]
 
 
 def _widened(
@@ -103,7 +120,7 @@ def _search(
     index: tuple,
     start: int,
     stop: int,
-    skip_self: bool,
+    own_entry: NDArray,
     budget: int,
     shortlist_size: int,
     neighbours: NDArray,
@@ -129,7 +146,7 @@ def _search(
             term = query_terms[place]
             spread[term] = query_weights[place]
             holders = index_offsets[term + 1] - index_offsets[term]
-            if holders > skip_self:
+            if holders > own_entry[query]:
                 usable = _insert(by_rarity, rarities, usable, term, np.float32(1 / holders))
         count, left_to_read = 0, budget
         for term in by_rarity[:usable]:
@@ -149,7 +166,7 @@ def _search(
         listed = 0
         for target in met[:count]:
             worthy = listed < shortlist_size or partial[target] > partials[-1]
-            if worthy and not (skip_self and target == query):
+            if worthy and not (own_entry[query] and target == query):
                 listed = _insert(shortlist, partials, listed, target, partial[target])
             partial[target] = 0
         found = 0

@@ -42,7 +42,7 @@ class Context:
         )
 
     def features(self, pairs: pa.Table, logits: NDArray) -> Features:
-        a, b = self._corpus.records_of(pairs)
+        a, b = (self._corpus.originals[rows] for rows in self._corpus.records_of(pairs))
         plain = self._by_similarity.features(a, b, _similarity(pairs))
         return self._by_model.features(a, b, logits) | {f"plain_{n}": v for n, v in plain.items()}
 
@@ -57,6 +57,8 @@ class Rivals:
 
     def __init__(self, corpus: Corpus, a: NDArray, b: NDArray, logits: NDArray) -> None:
         self._corpus = corpus
+        distinct = corpus.is_original
+        a, b, logits = (values[distinct[a] & distinct[b]] for values in (a, b, logits))
         ends, scores = np.concatenate([a, b]), np.tile(logits.astype(np.float32), 2)
         order = np.argsort(ends.astype(np.int64) << 32 | _descending(scores), kind="stable")
         counts = np.bincount(ends, minlength=len(corpus))
@@ -136,7 +138,7 @@ class Rivals:
         return curves
 
     def _sides(self) -> list[NDArray]:
-        rows = np.arange(len(self._corpus))
+        rows = np.flatnonzero(self._corpus.is_original)
         return [rows] if self._corpus.single else np.split(rows, [self._corpus.left_count])
 
     def _table(self, rows: NDArray) -> dict[str, float]:

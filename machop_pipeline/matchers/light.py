@@ -25,6 +25,7 @@ from machop_pipeline.runtime.records import pair_rows, pair_table
 
 FORMAT_VERSION = 1
 HOPELESS = -7.0  # no context lifts a pair from below this logit, so none is worked out
+_CERTAIN = 15.0  # the logit of two exact copies
 _CONTEXT_SHARE = 0.65  # the rest stays with the pair's own score, which errs differently
 _PARTS: dict[str, Any] = {"adapted": Linear, "words": WordWeights, "trees": Trees, "final": Linear}
 _PARTS["feedback"] = Feedback
@@ -92,7 +93,9 @@ class LightMatcher:
         logits: NDArray,
         executor: Executor,
     ) -> NDArray:
-        revised, hopeful = logits.copy(), np.flatnonzero(logits > HOPELESS)
+        a, b = (corpus.originals[rows] for rows in corpus.records_of(features))
+        revised = np.where(a == b, _CERTAIN, logits)
+        hopeful = np.flatnonzero((logits > HOPELESS) & (a != b))
         needed = features.select(Context.COLUMNS)
 
         def shard(start: int, stop: int) -> None:

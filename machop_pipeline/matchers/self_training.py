@@ -34,7 +34,7 @@ def self_train(
     """The adapted matcher, and the sample of candidates it learnt from, with label and weight."""
     a, b = corpus.records_of(features)
     context, sample = None, as_examples(features[:0], np.zeros(0), np.zeros(0))
-    found = 0
+    distinct, found = corpus.is_original[a] & corpus.is_original[b], 0
     # Clusters bring new evidence each round. Between two tables a second round only drifts.
     for _ in range(_ROUNDS if corpus.single else 1):
         logits = matcher.pair_logits(corpus, features, executor)
@@ -45,13 +45,13 @@ def self_train(
             groups = cluster(len(corpus), a, b, scores, _ACCEPTED, linking=False)
             accepted = groups[a] == groups[b]
         # Without sure matches to start from, it would talk itself into the nearest misses.
-        if min((scores >= _SURE).sum(), (~accepted).sum()) < _MIN_MATCHES:
+        if min((scores[distinct] >= _SURE).sum(), (~accepted[distinct]).sum()) < _MIN_MATCHES:
             break
         taken = np.bincount(np.append(a[accepted], b[accepted]), minlength=len(corpus)) > 0
         # A likely pair that lost to a rival may be a second copy, unless both ends are taken.
         doubtful = ~accepted & (logits > -1) & ~(taken[a] & taken[b])
         share = np.where(accepted | (scores > 0.01), 1, 0.15)
-        rows = _draw(share * min(1, _SAMPLE / share.sum()), seed)
+        rows = _draw(distinct * share * min(1, _SAMPLE / share[distinct].sum()), seed)
         weights = np.where(doubtful, 0.1, 1) / share
         sample = as_examples(features.take(rows), accepted[rows], weights[rows])
         matcher = adapt(matcher, sample)

@@ -69,6 +69,9 @@ class Corpus:
     titles: NDArray[np.int32]  # (records,) value numbers, -1 where empty
     cells: NDArray[np.int32]  # (records, aligned columns) likewise
     cell_rarity: NDArray[np.float32]
+    # In one collection, the first record with the same values. Copies count as one record, or
+    # they would make their words look common and outshine every less exact duplicate.
+    originals: NDArray[np.int32]
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -76,6 +79,10 @@ class Corpus:
     @property
     def right_start(self) -> int:
         return 0 if self.single else self.left_count
+
+    @property
+    def is_original(self) -> NDArray[np.bool_]:
+        return self.originals == np.arange(len(self))
 
     def records_of(self, pairs: pa.Table) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         left, right = pair_rows(pairs)
@@ -105,7 +112,7 @@ class Corpus:
         return cls(**stored)
 
 
-def index_text(sides: Sides) -> Corpus:
+def index_text(sides: Sides, *, join_copies: bool = True) -> Corpus:
     collections = [sides.left] if sides.right is None else [sides.left, sides.right]
     values, columns = _distinct_values(collections)
     value_chunks, chunks = tokens.split(values)
@@ -138,9 +145,13 @@ def index_text(sides: Sides) -> Corpus:
         for kept in (columns, cores)
     )
     title_values = _holding([titles], len(values))
-    word_ranking = _Ranking(record_values @ value_words)
-    gram_ranking = _Ranking(core_values @ value_stems @ stem_grams)
-    code_ranking = _Ranking(record_values @ value_codes)
+    originals = np.arange(count, dtype=np.int32)
+    if sides.single and join_copies:
+        originals = _first_copies(left)
+    counted = originals == np.arange(count)
+    word_ranking = _Ranking(record_values @ value_words, counted)
+    gram_ranking = _Ranking(core_values @ value_stems @ stem_grams, counted)
+    code_ranking = _Ranking(record_values @ value_codes, counted)
     words = words.take(word_ranking.order)
     value_texts = Texts(*tokens.characters(tokens.squash(values)))
     return Corpus(
@@ -168,21 +179,33 @@ def index_text(sides: Sides) -> Corpus:
         titles=titles,
         cells=np.ascontiguousarray(cells.T),
         cell_rarity=np.array(
-            [_rarity(np.bincount(column + 1), count)[column + 1] for column in cells], np.float32
+            [_rarity(np.bincount(c[counted] + 1), counted.sum())[c + 1] for c in cells], np.float32
         )
         .reshape(-1, count)
         .T.copy(),
+        originals=originals,
     )
+
+
+def _first_copies(columns: list[Column]) -> NDArray[np.int32]:
+    """For each record, the first with the same values. An empty record is no one's copy."""
+    filled = np.any([column.values >= 0 for column in columns], axis=0)
+    kinds = np.where(filled, 0, np.arange(len(filled)) + 1)
+    for column in columns:
+        numbered = pa.array(kinds.astype(np.int64) << 32 | column.values + 1).dictionary_encode()
+        kinds = numbered.indices.to_numpy()
+    return np.unique(kinds, return_index=True)[1][kinds].astype(np.int32)
 
 
 class _Ranking:
     """Renumbers one kind of term from the rarest, going by the records that hold it."""
 
-    def __init__(self, record_terms: sparse.csr_array) -> None:
-        holders = np.bincount(record_terms.indices, minlength=record_terms.shape[1])
+    def __init__(self, record_terms: sparse.csr_array, counted: NDArray[np.bool_]) -> None:
+        held = record_terms.indices[np.repeat(counted, np.diff(record_terms.indptr))]
+        holders = np.bincount(held, minlength=record_terms.shape[1])
         self.order = np.argsort(holders, kind="stable")
         self._numbers = np.argsort(self.order).astype(np.int32)
-        self._rarity = _rarity(holders[self.order], record_terms.shape[0])
+        self._rarity = _rarity(holders[self.order], counted.sum())
         self.records = self.bags(record_terms)
 
     def bags(self, terms: sparse.csr_array) -> Bags:
@@ -194,7 +217,7 @@ class _Ranking:
         return Bags(offsets, numbers, self._rarity)
 
 
-def _rarity(holders: NDArray, records: int) -> NDArray[np.float32]:
+def _rarity(holders: NDArray, records: np.integer) -> NDArray[np.float32]:
     total = records + _IMAGINED_RECORDS
     return (np.log(total / np.maximum(holders, 2)) / np.log(total / 2)).astype(np.float32)
 
