@@ -8,8 +8,8 @@ from safetensors.numpy import save_file
 
 from machop_pipeline.assets.checks import Check, between
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
-from machop_pipeline.assets.previews import ROWS
 from machop_pipeline.assets.fingerprints import model_digest
+from machop_pipeline.assets.previews import ROWS
 from machop_pipeline.runtime.records import Sides
 
 if TYPE_CHECKING:
