@@ -13,4 +13,5 @@ tasks:
     right: hiring/resumes
     labels: hiring/labels.csv
     matcher: sequenced
+    injection: {classifier: rules}  # quicker than training the learned one
     transformer: {layers: 3, epochs: 4, max_length: 160, token_budget: 120000}

@@ -243,7 +243,8 @@ def test_changing_names_and_contact_details_changes_no_score(tmp_path, matcher):
             if number < 15
         )
         tiny = {"layers": 1, "epochs": 1, "max_length": 64}
-        found = match(JOBS, folder, labels, preset="job-resume", matcher=matcher, transformer=tiny)
+        settings = {"matcher": matcher, "transformer": tiny, "injection": {"classifier": "rules"}}
+        found = match(JOBS, folder, labels, preset="job-resume", **settings)
         return {(job, career_of[name]): score for job, name, score in found.matches.to_numpy()}
 
     before = scores(0)
@@ -261,3 +262,10 @@ def test_real_pdfs_give_their_degrees_and_jobs_and_no_name():
         assert [e["school"] for e in resume["education"]][0] == "Princeton University"
         assert [e["company"] for e in resume["experience"]][:2] == ["Nexus AI", "NVIDIA Research"]
         assert [word for word in ("John", "Doe", "@") if word in json.dumps(resume)] == []
+
+
+@pytest.mark.parametrize(("matcher", "classifier"), [("auto", "rules"), ("Sequenced", "learned")])
+def test_a_preset_learns_its_topics_only_for_a_transformer_asked_by_name(matcher, classifier):
+    injection = TaskSettings(preset="job-resume", matcher=matcher).injection
+
+    assert (injection.classifier, "benefit" in injection.leave_out) == (classifier, True)

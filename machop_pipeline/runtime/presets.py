@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+_TRANSFORMERS = ("sequenced", "siamese", "cascade")
+
 PRESETS: dict[str, dict[str, Any]] = {
     "job-job": {
         "relation": "related",
@@ -31,7 +33,13 @@ def with_preset(settings: dict[str, Any]) -> dict[str, Any]:
     merged = _merged({"preset": None}, settings)
     name = merged["preset"]
     preset = PRESETS.get(name.strip().lower()) if isinstance(name, str) else None
-    return settings if preset is None else _merged(preset, settings)
+    if preset is None:
+        return settings
+    if str(merged.get("matcher")).strip().lower() in _TRANSFORMERS:
+        # The learned classifier loses fewer sentences, and is worth its minute of training
+        # where a transformer is sure to read them.
+        preset = _merged(preset, {"injection": {"classifier": "learned"}})
+    return _merged(preset, settings)
 
 
 def _merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
