@@ -206,3 +206,13 @@ def test_ids_and_values_come_back_as_typed(tmp_path_factory, records, delimiter)
     found = read_collection(path)
     assert found.ids.to_pylist() == list(records)
     assert found.attributes["name"].to_pylist() == list(records.values())
+
+
+def test_captions_over_groups_of_columns_are_not_the_header(tmp_path):
+    path = tmp_path / "shops.csv"
+    path.write_text("Details,,,Values\nid,name,town,sales\n007,Harbour Bakery,Varnholt,12\n")
+
+    shops = read_collection(path)
+
+    assert shops.ids.to_pylist() == ["007"]
+    assert shops.attributes.column_names == ["name", "town", "sales"]

@@ -38,6 +38,9 @@ def find_header(rows: Sequence[Row]) -> int:
         cells = [cell.strip() for cell in rows[number] if cell.strip()]
         if len(cells) > 1 and any(map(ID_HEADER.fullmatch, cells)):
             return number
+        below = rows[number + 1] if number + 1 < len(rows) else []
+        if len(cells) <= width // 2 and any(map(ID_HEADER.fullmatch, below)):
+            continue  # captions that span groups of columns
         if extent(rows[number]) >= width:
             return filled[0] if any(map(_NUMBER.fullmatch, cells)) else number
         stands_apart = number + 1 not in filled
