@@ -142,6 +142,18 @@ def test_exact_copies_do_not_hide_the_less_exact_duplicates(loads):
     assert cluster_quality(copied, gold)["f1"] > cluster_quality(alone, gold)["f1"] - 2
 
 
+def test_matches_between_copies_do_not_count_as_missed_by_blocking(caplog):
+    tables = invent("firm", 200, seed=99)
+    once = tables.frames[0].assign(entity=tables.entities[0])
+    table = pd.concat([once.assign(id=once.id + f"-{number}") for number in range(8)])
+    pairs = table.merge(table, on="entity").query("id_x < id_y").sample(100, random_state=0)
+    labels = pairs[["id_x", "id_y"]].set_axis(IDS, axis=1).assign(label=1)
+
+    match(table.drop(columns="entity"), labels=labels)
+
+    assert "blocking_recall" not in caplog.text
+
+
 def test_empty_records_match_nothing(tmp_path):
     table = pd.DataFrame({"id": list("abcd"), "name": ["Harbour Bakery", "Zinc Mill", "", ""]})
 

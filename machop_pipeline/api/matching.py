@@ -169,7 +169,7 @@ def match(
     located = locate_labels(given, sides)
     if len(located.unknown):
         log.warning(f"Labels unused, as a record is gone or dropped: {len(located.unknown):,}.")
-    audit = audit_blocking(blocked, located.pairs, task, sides)
+    audit = audit_blocking(blocked, located.pairs, task, sides, corpus)
     if audit.status == "fail":
         log.warning(f"The check blocking_recall failed. {audit.message}")
     negatives = sample_negatives(sides, task)

@@ -112,7 +112,7 @@ def blocking_audit(step: Step) -> Result:
     from machop_pipeline.blocking.audit import ENOUGH_MATCHES, audit_blocking
 
     blocked = step.read("blocked_candidates")
-    audit = audit_blocking(blocked, step.read("labels"), step.settings, step.sides)
+    audit = audit_blocking(blocked, step.read("labels"), step.settings, step.sides, step.corpus)
     by_k = {"k": list(audit.recall_by_k), "recall": list(audit.recall_by_k.values())}
     schema = pa.schema({"k": pa.int32(), "recall": pa.float64()})
     step.draft.write(missed=audit.missed, recall_by_k=pa.table(by_k, schema))

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.blocking.rules import term_rule
+from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.reading.collections import find_column
-from machop_pipeline.runtime.records import Sides, find_pairs, pair_keys
+from machop_pipeline.runtime.records import Sides, find_pairs, pair_keys, pair_rows, pair_table
 from machop_pipeline.runtime.settings import BlockingSettings, Rule, TaskSettings
 
 ENOUGH_MATCHES = 30
@@ -31,12 +32,18 @@ class BlockingAudit:
 
 
 def audit_blocking(
-    blocked: pa.Table, labels: pa.Table, task: TaskSettings, sides: Sides | None = None
+    blocked: pa.Table,
+    labels: pa.Table,
+    task: TaskSettings,
+    sides: Sides | None = None,
+    corpus: Corpus | None = None,
 ) -> BlockingAudit:
     """`labels` is left, right, label, origin. With `sides`, a failure can name a rule to add."""
     settings = task.blocking
     matches = labels.filter((pc.field("label") == 1) & (pc.field("origin") == "outside"))
     places = find_pairs(matches, blocked)
+    if corpus and corpus.single and task.relation == "same":
+        places = np.where(places < 0, find_pairs(_stand_ins(matches, corpus), blocked), places)
     rows = blocked.select(["rank", "in_cut"]).take(pa.array(places, mask=places < 0))
     is_found = rows["in_cut"].fill_null(False).to_numpy()
     missed = matches.select(["left", "right"]).append_column("rank", rows["rank"]).filter(~is_found)
@@ -81,6 +88,13 @@ def audit_blocking(
         recall_by_k={k: count / total for k, count in found_by_k.items()},
         message=message,
     )
+
+
+def _stand_ins(pairs: pa.Table, corpus: Corpus) -> pa.Table:
+    """The candidate through which a pair of copies reaches one cluster."""
+    left, right = pair_rows(pairs)
+    a, b = corpus.originals[left], corpus.originals[right]
+    return pair_table(*np.sort([a, np.where(a == b, right, b)], axis=0))
 
 
 def upper_bound(found: int, total: int) -> float:
