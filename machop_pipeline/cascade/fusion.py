@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from machop_pipeline.matchers.linear import fit_linear
+from machop_pipeline.matchers.validation import deal_folds, log_loss_gain
 
 UNSURE = 2.5  # light logits nearer than this to the cut-off are rescored
 _FOLDS = 10
@@ -53,7 +54,7 @@ def fuse(light: NDArray, transformer: NDArray, is_match: NDArray) -> Fusion:
 
 def held_out_fused(light: NDArray, transformer: NDArray, is_match: NDArray) -> NDArray:
     """Each pair's logit from a fusion that was fitted without it."""
-    folds = np.argsort(np.lexsort((light, is_match))) % _FOLDS
+    folds = deal_folds(is_match, light, _FOLDS)
     fused = light.copy()
     for held in (folds == fold for fold in range(_FOLDS)):
         fusion = fuse(light[~held], transformer[~held], is_match[~held])
@@ -66,9 +67,8 @@ def is_better(logits: NDArray, rival: NDArray, is_match: NDArray) -> bool:
 
     Log loss tells two matchers apart on far fewer pairs than F1 does.
     """
-    signs = np.where(is_match, -1, 1)
-    gains = np.logaddexp(0, signs * rival) - np.logaddexp(0, signs * logits)
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)) + 1e-6)
+    gain, error = log_loss_gain(logits, rival, is_match)
+    return gain > error + 1e-6
 
 
 def _regress(columns: list[NDArray], is_match: NDArray, start: NDArray) -> list[float]:

@@ -22,6 +22,7 @@ from machop_pipeline.matchers.linear import Linear, fit_linear
 from machop_pipeline.matchers.related import Feedback, fit_feedback
 from machop_pipeline.matchers.self_training import feature_names
 from machop_pipeline.matchers.trees import Trees, fit_trees
+from machop_pipeline.matchers.validation import deal_folds, log_loss_gain
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.records import pair_rows, pair_table
@@ -49,10 +50,7 @@ def fit_related(
     """The trained matcher, and each labelled pair's logit when it was held out."""
     examples = pair_features(corpus, labelled, executor)
     labels, names = np.asarray(labelled["label"], np.float64), feature_names(examples)
-    folds = np.empty(len(labels), int)
-    folds[np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))] = (
-        np.arange(len(labels)) % _FOLDS
-    )
+    folds = deal_folds(labels, np.random.default_rng(seed).random(len(labels)), _FOLDS)
     # Suggested pairs all score alike. Candidates of no weight give each feature its true scale.
     yardstick = features.take(np.arange(0, len(features), len(features) // _YARDSTICK + 1))
 
@@ -96,5 +94,5 @@ def fit_related(
 
 
 def _clearly_better(one: NDArray, other: NDArray, labels: NDArray) -> bool:
-    gains = np.logaddexp(0, other) - np.logaddexp(0, one) - labels * (other - one)
-    return bool(gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)))
+    gain, error = log_loss_gain(one, other, labels)
+    return gain > _CLEARLY * error

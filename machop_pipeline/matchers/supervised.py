@@ -18,6 +18,7 @@ from machop_pipeline.matchers.light import HOPELESS, LightMatcher, with_words
 from machop_pipeline.matchers.linear import fit_linear, fit_word_weights, word_contrasts
 from machop_pipeline.matchers.self_training import adapt, feature_names
 from machop_pipeline.matchers.trees import fit_trees
+from machop_pipeline.matchers.validation import deal_folds
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.records import find_pairs
@@ -40,8 +41,8 @@ def fit_pair_model(
     labels, weights = np.asarray(examples["label"]), np.asarray(examples["weight"])
     known = np.arange(len(examples)) < len(labelled)
     folds = np.full(len(examples), -1)
-    shuffled = np.lexsort((np.random.default_rng(seed).random(len(labelled)), labels[known]))
-    folds[shuffled] = np.arange(len(labelled)) % _FOLDS
+    order = np.random.default_rng(seed).random(len(labelled))
+    folds[known] = deal_folds(labels[known], order, _FOLDS)
     steadied = _with_weights(examples, np.where(known, 1, _GUESS_WEIGHT * weights))
     contrasts = word_contrasts(corpus, labelled)
     word_logits, held_out = np.zeros((2, len(examples)))
