@@ -1,0 +1,43 @@
+"""The settings of a task, and machop.yaml, which holds a project's tasks."""
+
+from machop_pipeline.runtime.settings.blocking import BlockingSettings, RelatedSettings, Rule
+from machop_pipeline.runtime.settings.injection import InjectionSettings, TopicSettings
+from machop_pipeline.runtime.settings.loading import load_project, task_settings
+from machop_pipeline.runtime.settings.processors import (
+    DroppingSettings,
+    NearDuplicateSettings,
+    ProcessorSettings,
+    ResumeSettings,
+    SpamSettings,
+)
+from machop_pipeline.runtime.settings.section import Attribute
+from machop_pipeline.runtime.settings.task import FORMAT_VERSION, ProjectSettings, TaskSettings
+from machop_pipeline.runtime.settings.training import (
+    DeviceSettings,
+    NegativeSettings,
+    TrainingSettings,
+    TransformerSection,
+)
+
+__all__ = [
+    "Attribute",
+    "BlockingSettings",
+    "DeviceSettings",
+    "DroppingSettings",
+    "FORMAT_VERSION",
+    "InjectionSettings",
+    "NearDuplicateSettings",
+    "NegativeSettings",
+    "ProcessorSettings",
+    "ProjectSettings",
+    "RelatedSettings",
+    "ResumeSettings",
+    "Rule",
+    "SpamSettings",
+    "TaskSettings",
+    "TopicSettings",
+    "TrainingSettings",
+    "TransformerSection",
+    "load_project",
+    "task_settings",
+]
