@@ -20,9 +20,19 @@ class Executor:
     threads: int | None = None
 
     def map_shards(
-        self, work: Callable[[int, int], Result], total: int, *, size: int, title: str
+        self,
+        work: Callable[[int, int], Result],
+        total: int,
+        *,
+        size: int,
+        title: str,
+        local: bool = False,
     ) -> list[Result]:
-        """Call `work(start, stop)` over range(total), in order, and at least once."""
+        """Call `work(start, stop)` over range(total), in order, and at least once.
+
+        `work` may run in another process, and twice, so it only returns its result. Work that
+        writes to shared memory, or that is not worth sending, is marked `local`.
+        """
         bounds = [(start, min(start + size, total)) for start in range(0, max(total, 1), size)]
         results = []
         with (
