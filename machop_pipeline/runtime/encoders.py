@@ -23,7 +23,8 @@ from machop_pipeline.runtime.errors import InputError
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 128
-_BATCH = 32
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # a small batch stays in the processor's cache
+_SORTED_AT_ONCE = 8192
 _ENGLISH_SHARE = 0.7
 _SAMPLED_TEXTS = 500
 
@@ -106,8 +107,8 @@ class SentenceEncoder:
         bar = tqdm(total=len(passages), desc="Encoding", delay=1, leave=False, disable=None)
         with self.device.claimed() as device, bar:
             network.to(device.kind).eval()
-            for start in range(0, len(passages), _BATCH):
-                batch = passages[start : start + _BATCH]
+            most = _CPU_BATCH_TOKENS if device.kind == "cpu" else _GPU_BATCH_TOKENS
+            for batch in _of_like_length(passages, tokenizer, most):
                 inputs = tokenizer(
                     batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
                 ).to(device.kind)
@@ -117,3 +118,15 @@ class SentenceEncoder:
                     vectors = torch.nn.functional.normalize(sums).cpu().half().numpy()
                 yield {passage: row.tobytes() for passage, row in zip(batch, vectors, strict=True)}
                 bar.update(len(batch))
+
+
+def _of_like_length(passages: list[str], tokenizer: Any, most_tokens: int) -> Iterator[list[str]]:
+    """Batches that need next to no padding."""
+    for start in range(0, len(passages), _SORTED_AT_ONCE):
+        some = passages[start : start + _SORTED_AT_ONCE]
+        tokens = tokenizer(some, truncation=True, max_length=MAX_TOKENS)["input_ids"]
+        lengths = np.array([len(ids) for ids in tokens])
+        order = np.argsort(-lengths, kind="stable")
+        while len(order):
+            batch, order = np.split(order, [most_tokens // lengths[order[0]]])
+            yield [some[place] for place in batch]
