@@ -159,13 +159,15 @@ class Rivals:
         place = self._rival_place(record, partner)
         in_top_two = place | (self._top_partner[1, record] == partner)
         rival, rival_score = self._top_partner[place, record], self._top[place, record]
-        shared, own, other = kernels.overlap(self._corpus.core_grams, rival, partner)[:, :, 2].T
+        # The kernel is quicker where its first argument repeats.
+        ends = sorted((rival, partner), key=lambda rows: np.count_nonzero(rows[1:] != rows[:-1]))
+        shared, own, other = kernels.overlap(self._corpus.core_grams, *ends)[3:6]
         elsewhere = self._top[self._rival_place(rival, record), rival]
         return {
             "margin": logits - rival_score,
             "second_margin": logits - self._top[1 + in_top_two, record],
             "rival": rival_score,
-            "rival_likeness": shared / np.sqrt((shared + own) * (shared + other) + 1e-9),
+            "rival_likeness": shared / np.sqrt(own * other + 1e-9),
             "rival_taken": np.where(rival < 0, 0, elsewhere - rival_score),
         }
 

@@ -16,6 +16,7 @@ from machop_pipeline.processing.corpus import Bags, Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
 
 COLUMN_PREFIX = "column:"
+SHARD = 16_384  # pairs
 Features = dict[str, NDArray]
 
 
@@ -28,7 +29,7 @@ def pair_features(corpus: Corpus, pairs: pa.Table, executor: Executor = LOCAL) -
         columns = {name: np.asarray(values, np.float32) for name, values in features.items()}
         return pa.table({end: pairs[end][start:stop] for end in ("left", "right")} | columns)
 
-    table = pa.concat_tables(executor.map_shards(shard, len(a), size=8192, title="Features"))
+    table = pa.concat_tables(executor.map_shards(shard, len(a), size=SHARD, title="Features"))
     if isinstance(corpus, RelatedCorpus):
         for name, values in corpus.further_features(pairs, executor).items():
             table = table.append_column(name, pa.array(values, pa.float32()))
@@ -43,7 +44,7 @@ def _features(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
         features |= _named(name, _leftovers(corpus, getattr(corpus, name), "codes" in name, a, b))
     common, prefix, shorter, longer = kernels.spelling(
         corpus.value_texts, corpus.titles[a], corpus.titles[b]
-    ).T
+    )
     features["title_spelling"] = 2 * common / (shorter + longer)
     features["title_spelling_within"] = common / shorter
     features["title_prefix"] = prefix / shorter
@@ -55,11 +56,11 @@ def _named(prefix: str, features: Features) -> Features:
 
 
 def _overlap(bags: Bags, a: NDArray, b: NDArray) -> Features:
-    (_, mass, squares, top), one, other = kernels.overlap(bags, a, b).transpose(1, 2, 0)
+    mass, one, other, squares, one_squares, other_squares, top = kernels.overlap(bags, a, b)
     return {
-        "cosine": squares / np.sqrt((squares + one[2]) * (squares + other[2])),
-        "within": mass / (mass + np.minimum(one[1], other[1])),
-        "covering": mass / (mass + np.maximum(one[1], other[1])),
+        "cosine": squares / np.sqrt(one_squares * other_squares),
+        "within": mass / np.minimum(one, other),
+        "covering": mass / np.maximum(one, other),
         "shared": mass,
         "rarest_shared": top,
     }
@@ -75,15 +76,15 @@ def _leftovers(corpus: Corpus, own: Bags, codes: bool, a: NDArray, b: NDArray) -
         [kernels.leftovers(own, *sought, corpus.record_texts, *ends) for ends in ((a, b), (b, a))]
     )
     found, missing, rarest_found, rarest_missing, numbers, lost_numbers, lost_words, likeness = (
-        both.transpose(2, 0, 1)
+        both.transpose(1, 0, 2)
     )
-    any_terms = np.where(found + missing > 0, 1, np.nan)
+    any_terms = _one_or_missing(found + missing > 0)
     features = {"rarest_found": np.fmax(*rarest_found * any_terms)}
     measures = {"found": found / (found + missing), "rarest_missing": rarest_missing * any_terms}
     if codes:
         features["likeness"] = np.maximum(*likeness * any_terms)
     else:
-        any_numbers = np.where(numbers + lost_numbers > 0, 1, np.nan)
+        any_numbers = _one_or_missing(numbers + lost_numbers > 0)
         features["numbers_found"] = np.fmax(*numbers * any_numbers)
         measures |= {
             "missing": missing * any_terms,
@@ -96,53 +97,57 @@ def _leftovers(corpus: Corpus, own: Bags, codes: bool, a: NDArray, b: NDArray) -
     return features
 
 
+def _one_or_missing(present: NDArray[np.bool_]) -> NDArray[np.float32]:
+    ones = present.astype(np.float32)
+    return ones / ones
+
+
 def _columns(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
-    shape = len(a), corpus.cells.shape[1]
-    one, other = corpus.cells[a].ravel(), corpus.cells[b].ravel()
-    common, _, shorter, longer = kernels.spelling(corpus.value_texts, one, other).T
-    words = _overlap(corpus.value_words, one, other)
-    x, y = np.abs(corpus.value_numbers[one]), np.abs(corpus.value_numbers[other])
+    """Every array here has a row for each aligned column."""
+    shape = corpus.cells.shape[1], len(a)
+    one, other = corpus.cells[a].T.ravel(), corpus.cells[b].T.ravel()
+    common, _, shorter, longer = kernels.spelling(corpus.value_texts, one, other).reshape(4, *shape)
+    words = {n: v.reshape(shape) for n, v in _overlap(corpus.value_words, one, other).items()}
+    one, other = one.reshape(shape), other.reshape(shape)
     filled = (one >= 0) & (other >= 0)
-    ratio = np.where(filled & (x * y > 0), np.minimum(x, y) / np.maximum(x, y), np.nan)
+    ratio, is_amount = kernels.ratios(corpus.value_numbers, one, other)
     spelling = 2 * common / (shorter + longer)
     equal = (one == other) & filled | (words["covering"] == 1) | (spelling == 1) & (longer < 64)
-    rarity = np.minimum(corpus.cell_rarity[a], corpus.cell_rarity[b]).ravel()
+    rarity = np.minimum(corpus.cell_rarity[a], corpus.cell_rarity[b]).T.copy()
     measures = {
         "spelling": spelling,
         "within": words["within"],
         "cosine": words["cosine"],
-        "evidence": np.where(filled, equal * rarity, np.nan),
+        "evidence": equal * rarity * _one_or_missing(filled),
         "ratio": ratio,
     }
     near = ~equal & ((spelling >= 0.8) | (words["within"] >= 0.8))
     conflict = filled & ~equal & (spelling < 0.6) & ~(words["within"] >= 0.4)
 
     def total(values: NDArray) -> NDArray:
-        return np.nan_to_num(values).reshape(shape).sum(axis=1)
+        return values.sum(axis=0, dtype=np.float32)
 
     def extreme(pick: np.ufunc, values: NDArray) -> NDArray:
-        return pick.reduce(values.reshape(shape), axis=1, initial=np.nan)
+        return pick.reduce(values, axis=0, initial=np.nan)
 
-    compared = total(filled)
-    compared = np.where(compared > 0, compared, np.nan)
+    any_compared = _one_or_missing(filled.any(axis=0))
+    compared = total(filled) * any_compared
     best = np.fmax(spelling, words["within"])
     features = {
         "columns_compared": compared,
         "columns_equal": total(equal) / compared,
         "columns_near": total(near) / compared,
         "columns_conflicting": total(conflict) / compared,
-        "columns_equal_rarity": total(equal * rarity) * (compared / compared),
-        "columns_near_rarity": total(near * rarity) * (compared / compared),
-        "columns_conflict_rarity": total(conflict * rarity) * (compared / compared),
+        "columns_equal_rarity": total(equal * rarity) * any_compared,
+        "columns_near_rarity": total(near * rarity) * any_compared,
+        "columns_conflict_rarity": total(conflict * rarity) * any_compared,
         "columns_rarest_equal": extreme(np.fmax, measures["evidence"]),
-        "columns_likeness": total(best * rarity) / total(filled * rarity),
+        "columns_likeness": total(np.fmax(best, 0) * rarity) / total(filled * rarity),
         "columns_least_likeness": extreme(np.fmin, best),
-        "columns_amount_ratio": extreme(
-            np.fmin, np.where((x % 1 > 0) | (y % 1 > 0), ratio, np.nan)
-        ),
+        "columns_amount_ratio": extreme(np.fmin, ratio * _one_or_missing(is_amount)),
         "columns_numbers_equal": total(ratio == 1) / total(ratio > 0),
     }
     for name, values in measures.items():
         for place, names in enumerate(corpus.column_names):
-            features[f"{COLUMN_PREFIX}{'|'.join(names)}:{name}"] = values.reshape(shape)[:, place]
+            features[f"{COLUMN_PREFIX}{'|'.join(names)}:{name}"] = values[place]
     return features

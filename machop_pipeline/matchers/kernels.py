@@ -1,9 +1,14 @@
-"""Compiled loops that compare the two records of each pair. `a` and `b` are rows to compare."""
+"""Compiled loops that compare the two records of each pair. `a` and `b` are rows to compare.
+
+Pairs come sorted by `a`, so what is worked out for its record is kept until that changes. The
+loops index with unsigned numbers, which spares the test for a negative index.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 from numba import njit
+from numpy import uint64
 from numpy.typing import NDArray
 
 from machop_pipeline.processing.corpus import Bags, Texts
@@ -15,25 +20,37 @@ _ALIKE = 0.74
 
 @njit(cache=True, nogil=True)
 def overlap(bags: Bags, a: NDArray, b: NDArray) -> NDArray[np.float32]:
-    """Rows: count, summed rarity, summed squares and top rarity, of shared, a's and b's terms."""
-    out = np.zeros((len(a), 3, 4), np.float32)
+    """Rows: the summed rarity of the shared terms, of a's and of b's; the same three for squared
+    rarity; and the rarest shared term's rarity."""
+    out = np.zeros((7, len(a)), np.float32)
     offsets, terms, rarity = bags
+    held, marked = np.zeros(len(rarity), np.uint8), -1
+    own = own_squares = 0.0
     for pair in range(len(a)):
         if a[pair] < 0 or b[pair] < 0:
             continue
-        i, i_end = offsets[a[pair]], offsets[a[pair] + 1]
-        j, j_end = offsets[b[pair]], offsets[b[pair] + 1]
-        while i < i_end or j < j_end:
-            x = terms[i] if i < i_end else len(rarity)
-            y = terms[j] if j < j_end else len(rarity)
-            holder = (x < y) + 2 * (y < x)
-            weight = rarity[min(x, y)]
-            out[pair, holder, 0] += 1
-            out[pair, holder, 1] += weight
-            out[pair, holder, 2] += weight * weight
-            out[pair, holder, 3] = max(out[pair, holder, 3], weight)
-            i += x <= y
-            j += y <= x
+        if a[pair] != marked:
+            if marked >= 0:
+                for place in range(uint64(offsets[marked]), uint64(offsets[marked + 1])):
+                    held[uint64(terms[place])] = 0
+            marked, own, own_squares = a[pair], 0.0, 0.0
+            for place in range(uint64(offsets[marked]), uint64(offsets[marked + 1])):
+                weight = np.float64(rarity[uint64(terms[place])])
+                held[uint64(terms[place])] = 1
+                own += weight
+                own_squares += weight * weight
+        shared = squares = other = other_squares = top = 0.0
+        for place in range(uint64(offsets[b[pair]]), uint64(offsets[b[pair] + 1])):
+            weight = np.float64(rarity[uint64(terms[place])])
+            common = weight * held[uint64(terms[place])]
+            other += weight
+            other_squares += weight * weight
+            shared += common
+            squares += common * common
+            top = common if common > top else top
+        out[0, pair], out[1, pair], out[2, pair] = shared, own, other
+        out[3, pair], out[4, pair], out[5, pair] = squares, own_squares, other_squares
+        out[6, pair] = top
     return out
 
 
@@ -49,113 +66,130 @@ def leftovers(
 ) -> NDArray[np.float32]:
     """How a's terms fare in all of b, allowing for typos, clipped words and other spacing.
 
-    Columns: summed rarity found, summed rarity missing, the rarest found, the rarest missing,
+    Rows: summed rarity found, summed rarity missing, the rarest found, the rarest missing,
     numbers found, numbers missing, words missing, and the best likeness of an unshared term.
     """
-    out = np.zeros((len(a), 8), np.float32)
+    out = np.zeros((8, len(a)), np.float32)
+    my_offsets, mine, rarity = own
+    their_offsets, theirs, _ = others
+    starts, letters = spellings
+    text_starts, text = records
     masks = np.zeros(256, np.uint64)
-    spare = np.zeros(_FUZZY_TERMS, np.int32)
+    spare = np.zeros((_FUZZY_TERMS + 1, 2), np.int64)  # where b's unshared terms start, and sizes
+    holder = np.zeros(len(rarity), np.uint8)  # 1 for a, 2 for b, 3 for both
     for pair in range(len(a)):
-        mine = own.terms[own.offsets[a[pair]] : own.offsets[a[pair] + 1]]
-        theirs = others.terms[others.offsets[b[pair]] : others.offsets[b[pair] + 1]]
-        spares = i = 0
-        for term in theirs:
-            while i < len(mine) and mine[i] < term:
-                i += 1
-            if spares < _FUZZY_TERMS and (i == len(mine) or mine[i] != term):
-                spare[spares] = term
-                spares += 1
-        tried = j = 0
-        for term in mine:
-            while j < len(theirs) and theirs[j] < term:
-                j += 1
-            found = j < len(theirs) and theirs[j] == term
+        my_places = range(uint64(my_offsets[a[pair]]), uint64(my_offsets[a[pair] + 1]))
+        their_places = range(uint64(their_offsets[b[pair]]), uint64(their_offsets[b[pair] + 1]))
+        for place in my_places:
+            holder[uint64(mine[place])] = 1
+        spares = 0
+        for place in their_places:
+            term = uint64(theirs[place])
+            spare[spares, 0] = starts[term]
+            spare[spares, 1] = min(starts[term + uint64(1)] - starts[term], 64)
+            spares += (holder[term] == 0) & (spares < _FUZZY_TERMS)
+            holder[term] *= 3
+        tried = 0
+        for place in my_places:
+            term = uint64(mine[place])
+            found, holder[term] = holder[term] == 3, 0
             if not found and tried < _FUZZY_TERMS:
                 tried += 1
-                start, size = _span(spellings, term)
-                _mark(masks, spellings.letters, start, size)
+                start, size = starts[term], min(starts[term + uint64(1)] - starts[term], 64)
+                _mark(masks, letters, start, size)
                 best = 0.0
-                for other in spare[:spares]:
-                    begin, length = _span(spellings, other)
-                    common = _common_letters(masks, spellings.letters, begin, length)
+                for other in range(spares):
+                    begin, length = spare[other, 0], spare[other, 1]
+                    common = _common_letters(masks, letters, begin, length)
                     best = max(best, 2 * common / (size + length))
-                    same_start = spellings.letters[start] == spellings.letters[begin]
-                    found |= same_start and common == min(size, length) and common >= 3
+                    same_start = letters[uint64(start)] == letters[uint64(begin)]
+                    found |= same_start & (common == min(size, length)) & (common >= 3)
                 found = (found or best >= _ALIKE) and not is_number[term]
                 if not found and size >= 4:
-                    found = _occurs(masks, size, records, b[pair])
-                _unmark(masks, spellings.letters, start, size)
-                out[pair, 7] = max(out[pair, 7], best)
-            missing = int(not found)
-            out[pair, missing] += own.rarity[term]
-            out[pair, 2 + missing] = max(out[pair, 2 + missing], own.rarity[term])
-            out[pair, 4 + missing] += is_number[term]
-            out[pair, 6] += missing and not is_number[term]
+                    begin, end = text_starts[b[pair]], text_starts[b[pair] + 1]
+                    found = _occurs(masks, size, text, begin, min(end, begin + _SEARCHED_LETTERS))
+                _unmark(masks, letters, start, size)
+                out[7, pair] = max(out[7, pair], best)
+            missing = uint64(not found)
+            out[missing, pair] += rarity[term]
+            out[uint64(2) + missing, pair] = max(out[uint64(2) + missing, pair], rarity[term])
+            out[uint64(4) + missing, pair] += is_number[term]
+            out[6, pair] += not (found | is_number[term])
     return out
 
 
 @njit(cache=True, nogil=True)
 def spelling(texts: Texts, a: NDArray, b: NDArray) -> NDArray[np.float32]:
-    """Columns: letters in common and in order, shared prefix, and the shorter and longer size."""
-    out = np.full((len(a), 4), np.nan, np.float32)
+    """Rows: letters in common and in order, shared prefix, and the shorter and longer size."""
+    out = np.full((4, len(a)), np.nan, np.float32)
     masks = np.zeros(256, np.uint64)
-    letters = texts.letters
+    starts, letters = texts
+    marked, start, size = -1, 0, 0
     for pair in range(len(a)):
         if a[pair] < 0 or b[pair] < 0:
             continue
-        start, size = _span(texts, a[pair])
-        begin, length = _span(texts, b[pair])
-        common = prefix = 0
-        while prefix < min(size, length) and letters[start + prefix] == letters[begin + prefix]:
-            prefix += 1
-        if prefix == min(size, length):
-            common = prefix
-        else:
-            _mark(masks, letters, start, size)
-            common = _common_letters(masks, letters, begin, length)
+        if a[pair] != marked:
             _unmark(masks, letters, start, size)
-        out[pair, 0], out[pair, 1] = common, prefix
-        out[pair, 2], out[pair, 3] = min(size, length), max(size, length)
+            marked = a[pair]
+            # One machine word tracks 64 letters.
+            start, size = starts[marked], min(starts[marked + 1] - starts[marked], 64)
+            _mark(masks, letters, start, size)
+        common = prefix = length = size
+        if b[pair] != marked:
+            begin, length = starts[b[pair]], min(starts[b[pair] + 1] - starts[b[pair]], 64)
+            prefix = 0
+            while prefix < min(size, length) and letters[start + prefix] == letters[begin + prefix]:
+                prefix += 1
+            common = _common_letters(masks, letters, begin, length)
+        out[0, pair], out[1, pair] = common, prefix
+        out[2, pair], out[3, pair] = min(size, length), max(size, length)
     return out
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _span(texts: Texts, row: int) -> tuple[int, int]:
-    """Where a text starts, and as much of its length as one machine word can track."""
-    return texts.offsets[row], min(texts.offsets[row + 1] - texts.offsets[row], 64)
+@njit(cache=True, nogil=True)
+def ratios(numbers: NDArray, a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
+    """The smaller number over the larger, and whether either has a fraction, as amounts do."""
+    ratio, is_amount = np.full(a.shape, np.nan, np.float32), np.zeros(a.shape, np.bool_)
+    for cell in np.ndindex(*a.shape):
+        x, y = abs(numbers[a[cell]]), abs(numbers[b[cell]])
+        if a[cell] >= 0 and b[cell] >= 0 and x * y > 0:
+            # Long numbers that differ must not round to a ratio of one.
+            ratio[cell] = 1 if x == y else min(min(x, y) / max(x, y), 1 - 2**-24)
+            is_amount[cell] = x % 1 > 0 or y % 1 > 0
+    return ratio, is_amount
 
 
 @njit(cache=True, nogil=True, inline="always")
 def _mark(masks: NDArray, letters: NDArray, start: int, size: int) -> None:
     for place in range(size):
-        masks[letters[start + place]] |= np.uint64(1) << np.uint64(place)
+        masks[letters[uint64(start + place)]] |= uint64(1) << uint64(place)
 
 
 @njit(cache=True, nogil=True, inline="always")
 def _unmark(masks: NDArray, letters: NDArray, start: int, size: int) -> None:
     for place in range(size):
-        masks[letters[start + place]] = 0
+        masks[letters[uint64(start + place)]] = 0
 
 
 @njit(cache=True, nogil=True, inline="always")
 def _common_letters(masks: NDArray, letters: NDArray, start: int, size: int) -> int:
     """The longest common subsequence with the marked text, bit-parallel."""
-    row = ~np.uint64(0)
-    for place in range(start, start + size):
-        hits = row & masks[letters[place]]
+    row = ~uint64(0)
+    for place in range(size):
+        hits = row & masks[letters[uint64(start + place)]]
         row = (row + hits) | (row - hits)
     row, count = ~row, 0
     while row:
-        row &= row - np.uint64(1)
+        row &= row - uint64(1)
         count += 1
     return count
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _occurs(masks: NDArray, size: int, texts: Texts, row: int) -> bool:
-    """Whether the marked text is a substring of the row's text."""
-    start, state, seen = texts.offsets[row], np.uint64(0), np.uint64(0)
-    for place in range(start, min(texts.offsets[row + 1], start + _SEARCHED_LETTERS)):
-        state = (state << np.uint64(1) | np.uint64(1)) & masks[texts.letters[place]]
+def _occurs(masks: NDArray, size: int, letters: NDArray, start: int, stop: int) -> bool:
+    """Whether the marked text is a substring of these letters."""
+    state, seen = uint64(0), uint64(0)
+    for place in range(uint64(start), uint64(stop)):
+        state = (state << uint64(1) | uint64(1)) & masks[letters[place]]
         seen |= state
-    return bool(seen >> np.uint64(size - 1))
+    return bool(seen >> uint64(size - 1))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
@@ -23,7 +24,7 @@ class Linear:
     bias: float
 
     def logits(self, features: Columns) -> NDArray:
-        return np.nan_to_num(matrix(features, self.names) - self.means) @ self.weights + self.bias
+        return _weigh(matrix(features, self.names).T, self.means, self.weights) + self.bias
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"means": self.means.tolist(), "weights": self.weights.tolist()}
@@ -32,6 +33,17 @@ class Linear:
     def from_json(cls, stored: dict[str, Any]) -> Linear:
         means, weights = np.array(stored["means"]), np.array(stored["weights"])
         return cls(stored["names"], means, weights, stored["bias"])
+
+
+@njit(cache=True, nogil=True)
+def _weigh(columns: NDArray, means: NDArray, weights: NDArray) -> NDArray:
+    sums = np.zeros(columns.shape[1])
+    for column in range(len(columns)):
+        mean, weight = means[column], weights[column]
+        for row in range(len(sums)):
+            value = columns[column, row]
+            sums[row] += (value - mean) * weight if value == value else 0.0
+    return sums
 
 
 def fit_linear(

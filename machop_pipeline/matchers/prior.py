@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from machop_pipeline.matchers.features import SHARD
 from machop_pipeline.matchers.trees import Columns, Trees, matrix
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.executor import LOCAL, Executor
 
 DAMAGE = (OSError, ValueError, KeyError, TypeError, LightGBMError, SafetensorError)
+_CACHED_ROWS = 2048  # so that a block stays in the processor's cache
 SHIPPED = Path(__file__).with_name("pretrained")
 
 
@@ -33,11 +35,16 @@ class Network:
 
     def logits(self, features: Columns) -> NDArray:
         w = self.weights
-        rows = (matrix(features, self.names).clip(w["lowest"], w["highest"]) - w["mean"]) / w[
-            "scale"
-        ]
-        hidden = np.maximum(rows @ w["hidden"] + w["hidden_bias"], 0)
-        return rows @ w["direct"] + hidden @ w["output"] + w["bias"]
+        rows = matrix(features, self.names)
+        logits = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), _CACHED_ROWS):
+            block = rows[start : start + _CACHED_ROWS].clip(w["lowest"], w["highest"])
+            block -= w["mean"]
+            block /= w["scale"]
+            hidden = block @ w["hidden"]
+            np.maximum(np.add(hidden, w["hidden_bias"], out=hidden), 0, out=hidden)
+            logits[start : start + _CACHED_ROWS] = block @ w["direct"] + hidden @ w["output"]
+        return logits + w["bias"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Prior:
     @cached_property
     def column(self) -> str:
         """Where `annotate` puts the logits. Named by content, so no other prior trusts them."""
-        return f"prior:{zlib.crc32(self.pair.booster.model_to_string().encode()):08x}"
+        return f"prior:{zlib.crc32(self.pair.text.encode()):08x}"
 
     def annotate(self, features: pa.Table, executor: Executor = LOCAL) -> pa.Table:
         """The features with this prior's pair logits, which no label changes."""
@@ -61,8 +68,9 @@ class Prior:
         logits = executor.map_shards(
             lambda start, stop: self.pair.logits(features[start:stop]),
             len(features),
-            size=8192,
+            size=SHARD,
             title="Scoring",
+            local=True,
         )
         return features.append_column(self.column, pa.array(np.concatenate(logits), pa.float32()))
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import lightgbm
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from machop_pipeline.matchers.forest import Forest, parse_forest, sum_leaves
 
 Columns: TypeAlias = pa.Table | Mapping[str, NDArray]
 
@@ -19,14 +22,19 @@ class Trees:
     names: list[str]
     booster: lightgbm.Booster
 
+    @cached_property
+    def text(self) -> str:
+        return self.booster.model_to_string()
+
+    @cached_property
+    def _forest(self) -> Forest:
+        return parse_forest(self.text)
+
     def logits(self, features: Columns) -> NDArray:
-        rows = matrix(features, self.names)
-        if not len(rows):
-            return np.zeros(0)
-        return np.asarray(self.booster.predict(rows, raw_score=True, num_threads=1))
+        return sum_leaves(self._forest, matrix(features, self.names).T)
 
     def to_json(self) -> dict[str, Any]:
-        return {"features": self.names, "lightgbm": self.booster.model_to_string().split("\n")}
+        return {"features": self.names, "lightgbm": self.text.split("\n")}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Trees:
@@ -59,11 +67,14 @@ def fit_trees(
 
 def matrix(features: Columns, names: Sequence[str]) -> NDArray[np.float32]:
     """The named features side by side. One that this input lacks counts as missing."""
-    present = features.column_names if isinstance(features, pa.Table) else list(features)
-    columns = np.full((len(names), len(features[present[0]])), np.nan, np.float32)
+    if isinstance(features, pa.Table):
+        wanted = set(names).intersection(features.column_names)
+        count, present = len(features), {name: features[name].to_numpy() for name in wanted}
+    else:
+        count, present = len(next(iter(features.values()))), dict(features)
+    columns = np.empty((len(names), count), np.float32)
     for column, name in zip(columns, names, strict=True):
-        if name in present:
-            column[:] = features[name]
+        column[:] = present.get(name, np.nan)
     return columns.T
 
 

@@ -112,7 +112,10 @@ class Corpus:
         return cls(**stored)
 
 
-def index_text(sides: Sides, *, join_copies: bool = True) -> Corpus:
+def index_text(
+    sides: Sides, *, join_copies: bool = True, uncounted: NDArray[np.bool_] | None = None
+) -> Corpus:
+    """Records that are `uncounted` are indexed, but move no term's rarity."""
     collections = [sides.left] if sides.right is None else [sides.left, sides.right]
     values, columns = _distinct_values(collections)
     value_chunks, chunks = tokens.split(values)
@@ -149,6 +152,8 @@ def index_text(sides: Sides, *, join_copies: bool = True) -> Corpus:
     if sides.single and join_copies:
         originals = _first_copies(left)
     counted = originals == np.arange(count)
+    if uncounted is not None:
+        counted &= ~uncounted
     word_ranking = _Ranking(record_values @ value_words, counted)
     gram_ranking = _Ranking(core_values @ value_stems @ stem_grams, counted)
     code_ranking = _Ranking(record_values @ value_codes, counted)
