@@ -14,8 +14,8 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from machop_pipeline.matchers import kernels
 from machop_pipeline.matchers.features import Features
+from machop_pipeline.processing.bags import overlap
 from machop_pipeline.processing.corpus import Corpus
 
 _NO_RIVAL = np.float32(-9)
@@ -161,7 +161,7 @@ class Rivals:
         rival, rival_score = self._top_partner[place, record], self._top[place, record]
         # The kernel is quicker where its first argument repeats.
         ends = sorted((rival, partner), key=lambda rows: np.count_nonzero(rows[1:] != rows[:-1]))
-        shared, own, other = kernels.overlap(self._corpus.core_grams, *ends)[3:6]
+        shared, own, other = overlap(self._corpus.core_grams, *ends)[3:6]
         elsewhere = self._top[self._rival_place(rival, record), rival]
         return {
             "margin": logits - rival_score,

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from machop_pipeline.blocking.affinity import RelatedCorpus
 from machop_pipeline.matchers import kernels
-from machop_pipeline.processing.corpus import Bags, Corpus
+from machop_pipeline.processing.bags import Bags, overlap
+from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
 
 COLUMN_PREFIX = "column:"
@@ -56,7 +57,7 @@ def _named(prefix: str, features: Features) -> Features:
 
 
 def _overlap(bags: Bags, a: NDArray, b: NDArray) -> Features:
-    mass, one, other, squares, one_squares, other_squares, top = kernels.overlap(bags, a, b)
+    mass, one, other, squares, one_squares, other_squares, top = overlap(bags, a, b)
     return {
         "cosine": squares / np.sqrt(one_squares * other_squares),
         "within": mass / np.minimum(one, other),

@@ -11,47 +11,11 @@ from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
-from machop_pipeline.processing.corpus import Bags, Texts
+from machop_pipeline.processing.bags import Bags, Texts
 
 _FUZZY_TERMS = 16  # of the rarest unshared terms a record, so long documents stay cheap
 _SEARCHED_LETTERS = 2000
 _ALIKE = 0.74
-
-
-@njit(cache=True, nogil=True)
-def overlap(bags: Bags, a: NDArray, b: NDArray) -> NDArray[np.float32]:
-    """Rows: the summed rarity of the shared terms, of a's and of b's; the same three for squared
-    rarity; and the rarest shared term's rarity."""
-    out = np.zeros((7, len(a)), np.float32)
-    offsets, terms, rarity = bags
-    held, marked = np.zeros(len(rarity), np.uint8), -1
-    own = own_squares = 0.0
-    for pair in range(len(a)):
-        if a[pair] < 0 or b[pair] < 0:
-            continue
-        if a[pair] != marked:
-            if marked >= 0:
-                for place in range(uint64(offsets[marked]), uint64(offsets[marked + 1])):
-                    held[uint64(terms[place])] = 0
-            marked, own, own_squares = a[pair], 0.0, 0.0
-            for place in range(uint64(offsets[marked]), uint64(offsets[marked + 1])):
-                weight = np.float64(rarity[uint64(terms[place])])
-                held[uint64(terms[place])] = 1
-                own += weight
-                own_squares += weight * weight
-        shared = squares = other = other_squares = top = 0.0
-        for place in range(uint64(offsets[b[pair]]), uint64(offsets[b[pair] + 1])):
-            weight = np.float64(rarity[uint64(terms[place])])
-            common = weight * held[uint64(terms[place])]
-            other += weight
-            other_squares += weight * weight
-            shared += common
-            squares += common * common
-            top = common if common > top else top
-        out[0, pair], out[1, pair], out[2, pair] = shared, own, other
-        out[3, pair], out[4, pair], out[5, pair] = squares, own_squares, other_squares
-        out[6, pair] = top
-    return out
 
 
 @njit(cache=True, nogil=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +23,47 @@ class Column:
     name: str
     values: NDArray[np.int32]  # the distinct value in each row, or -1
 
+    @cached_property
+    def filled(self) -> NDArray[np.int32]:
+        return self.values[self.values >= 0]
 
-def align(
-    left: list[Column], right: list[Column], value_words: sparse.csr_array
+    @cached_property
+    def variety(self) -> float:
+        """The share of rows that are filled, scaled down where few values fill them."""
+        distinct = np.count_nonzero(np.bincount(self.filled))
+        return len(self.filled) / len(self.values) * (distinct / max(len(self.filled), 1)) ** 0.5
+
+
+class Layout(TypedDict):
+    """Column names, with an entry for each collection."""
+
+    columns: list[list[str]]  # those that are compared at all
+    cores: list[list[str]]
+    titles: list[str]
+    aligned: list[list[str]]  # the left and right name of each pair of columns
+
+
+def find_layout(columns: list[list[Column]], value_words: sparse.csr_array) -> Layout:
+    lengths = np.diff(value_words.indptr)
+    words = {id(column): lengths[column.filled].mean() for side in columns for column in side}
+    aligned = _align(columns, value_words)
+    titles = _choose_titles(columns[0], columns[-1], aligned, words)[: len(columns)]
+    return Layout(
+        columns=[[column.name for column in side] for side in columns],
+        cores=[_core(side, title, words) for side, title in zip(columns, titles, strict=True)],
+        titles=[title.name for title in titles],
+        aligned=[[one.name, other.name] for one, other in aligned],
+    )
+
+
+def _align(
+    columns: list[list[Column]], value_words: sparse.csr_array
 ) -> list[tuple[Column, Column]]:
     """Pair columns by name, then the rest by the words they hold. Most telling pairs first."""
-    left_profiles, right_profiles = _profiles(left, value_words), _profiles(right, value_words)
-    resemblance = (left_profiles @ right_profiles.T).toarray()
+    left, right = columns[0], columns[-1]
+    resemblance = np.eye(len(left))
+    if len(columns) > 1:
+        resemblance = (_profiles(left, value_words) @ _profiles(right, value_words).T).toarray()
     names = [[re.sub(r"[\W_]", "", c.name).casefold() for c in side] for side in (left, right)]
     resemblance += np.equal.outer(np.array(names[0], str), np.array(names[1], str))
     aligned = []
@@ -35,22 +71,22 @@ def align(
         row, column = np.unravel_index(resemblance.argmax(), resemblance.shape)
         aligned.append((left[row], right[column]))
         resemblance[row, :] = resemblance[:, column] = 0
-    aligned.sort(key=lambda pair: (-_variety(pair[0]) * _variety(pair[1]), pair[0].name))
+    aligned.sort(key=lambda pair: (-pair[0].variety * pair[1].variety, pair[0].name))
     return aligned[:MAX_ALIGNED]
 
 
-def choose_titles(
+def _choose_titles(
     left: list[Column],
     right: list[Column],
     aligned: list[tuple[Column, Column]],
-    value_words: sparse.csr_array,
+    mean_words: dict[int, float],
 ) -> tuple[Column, Column]:
     """The column on each side that reads most like a name: filled, varied, a few words long."""
 
     def merit(column: Column) -> float:
-        words = max(_mean_words(column, value_words), 0.1) / _TITLE_WORDS
+        words = max(mean_words[id(column)], 0.1) / _TITLE_WORDS
         hinted = 2 if _TITLE_HINT.search(column.name) else 1
-        return _variety(column) * min(words, 1 / words) ** 0.5 * hinted
+        return column.variety * min(words, 1 / words) ** 0.5 * hinted
 
     apart = max(left, key=merit), max(right, key=merit)
     merits = [merit(one) * merit(other) for one, other in aligned]
@@ -59,30 +95,19 @@ def choose_titles(
     return apart
 
 
-def core_columns(
-    columns: list[Column], title: Column, value_words: sparse.csr_array
-) -> list[Column]:
+def _core(columns: list[Column], title: Column, mean_words: dict[int, float]) -> list[str]:
     """The columns less long prose, which would drown a title that tells records apart."""
-    if _variety(title) < 0.5:
-        return columns
-    return [c for c in columns if c is title or _mean_words(c, value_words) <= _PROSE_WORDS]
-
-
-def _mean_words(column: Column, value_words: sparse.csr_array) -> float:
-    return np.diff(value_words.indptr)[column.values[column.values >= 0]].mean()
-
-
-def _variety(column: Column) -> float:
-    """The share of rows that are filled, scaled down where few values fill them."""
-    filled = column.values[column.values >= 0]
-    distinct = np.count_nonzero(np.bincount(filled))
-    return len(filled) / len(column.values) * (distinct / max(len(filled), 1)) ** 0.5
+    return [
+        column.name
+        for column in columns
+        if title.variety < 0.5 or column is title or mean_words[id(column)] <= _PROSE_WORDS
+    ]
 
 
 def _profiles(columns: list[Column], value_words: sparse.csr_array) -> sparse.csr_array:
     rows = []
     for column in columns:
-        counts = np.bincount(column.values[column.values >= 0], minlength=value_words.shape[0])
+        counts = np.bincount(column.filled, minlength=value_words.shape[0])
         profile = np.sqrt(counts.astype(np.float32) @ value_words)
         rows.append(sparse.csr_array(profile[None] / max(np.linalg.norm(profile), 1)))
     return sparse.vstack(rows, format="csr")

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,28 +20,11 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 from machop_pipeline.processing import tokens
-from machop_pipeline.processing.alignment import Column, align, choose_titles, core_columns
+from machop_pipeline.processing.alignment import Column, Layout, find_layout
+from machop_pipeline.processing.bags import Bags, Texts, as_bags, count_holders, rarity_of
+from machop_pipeline.processing.values import distinct_values, numbers_of, terms_of, without_keys
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides, pair_rows
-
-# Rarity is measured as if this many other records were there, so tiny tables behave.
-_IMAGINED_RECORDS = 20
-_NUMBER = r"^[^\pL\pN-]{0,3}(?P<number>-?\d+(?:\.\d+)?)[^\pN]{0,4}$"
-_CODE = r"\d.{4}|.\d.{3}|..\d..|...\d.|....\d|\pL\d..|.\pL\d.|..\pL\d"
-
-
-class Bags(NamedTuple):
-    """A set of terms for each row. Terms are numbered and sorted from the rarest."""
-
-    offsets: NDArray[np.int64]
-    terms: NDArray[np.int32]
-    rarity: NDArray[np.float32]  # 1 for a term that two records hold, near 0 for one in all
-
-
-class Texts(NamedTuple):
-    offsets: NDArray[np.int64]
-    letters: NDArray[np.uint8]
-
 
 _GROUPS: dict[str, Any] = {"Bags": Bags, "Texts": Texts}
 
@@ -49,7 +33,7 @@ _GROUPS: dict[str, Any] = {"Bags": Bags, "Texts": Texts}
 class Corpus:
     left_count: int
     single: bool
-    column_names: list[list[str]]  # the left and right name of each aligned column
+    layout: Layout
     words: Bags
     codes: Bags
     core_words: Bags  # the core is the record less its long prose
@@ -63,6 +47,7 @@ class Corpus:
     value_texts: Texts
     word_texts: Texts
     code_texts: Texts
+    gram_letters: NDArray[np.int32]
     word_hashes: NDArray[np.uint32]  # a word's name in saved models, the same in any corpus
     word_is_number: NDArray[np.bool_]
     value_numbers: NDArray[np.float64]
@@ -75,6 +60,11 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    @property
+    def column_names(self) -> list[list[str]]:
+        """The left and right name of each aligned column."""
+        return self.layout["aligned"]
 
     @property
     def right_start(self) -> int:
@@ -113,170 +103,160 @@ class Corpus:
 
 
 def index_text(
-    sides: Sides, *, join_copies: bool = True, uncounted: NDArray[np.bool_] | None = None
+    sides: Sides,
+    *,
+    join_copies: bool = True,
+    uncounted: NDArray[np.bool_] | None = None,
+    layout: Layout | None = None,
 ) -> Corpus:
-    """Records that are `uncounted` are indexed, but move no term's rarity."""
+    """Records that are `uncounted` are indexed, but move no term's rarity. With another corpus's
+    `layout`, the columns play the same parts as there."""
     collections = [sides.left] if sides.right is None else [sides.left, sides.right]
-    values, columns = _distinct_values(collections)
-    value_chunks, chunks = tokens.split(values)
-    chunk_words, words = tokens.split(tokens.spell_out(chunks))
-    squashed = tokens.squash(chunks).dictionary_encode()
-    value_stems = value_chunks @ tokens.incidence(
-        np.arange(len(chunks)), squashed.indices.to_numpy(), (len(chunks), len(squashed.dictionary))
-    )
-    value_words = value_chunks @ chunk_words
-    stem_grams = tokens.trigrams(squashed.dictionary)
-    is_code = pc.match_substring_regex(squashed.dictionary, _CODE)
-    value_codes = value_stems[:, np.flatnonzero(is_code)]
-    numbers = pc.struct_field(pc.extract_regex(values, _NUMBER), "number").cast(pa.float64())
-    value_numbers = np.array(numbers.to_numpy(zero_copy_only=False))
-
-    columns = _without_keys(columns, value_stems, value_numbers)
-    left, right = columns[0], columns[-1]
-    aligned = align(left, right, value_words)
     count = sum(map(len, collections))
+    # Arrow, SciPy and the kernels release the GIL.
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        values, columns = distinct_values(collections, pool)
+        numbers = pool.submit(numbers_of, values)
+        texts = pool.submit(lambda: Texts(*tokens.characters(tokens.squash(values))))
+        terms = terms_of(values)
+        if layout is None:
+            filled = [_filled(*side) for side in zip(collections, columns, strict=True)]
+            compared = without_keys(filled, terms.value_stems, numbers.result())
+            layout = find_layout(compared, terms.value_words)
 
-    def stacked(pair: tuple[Column, Column]) -> NDArray[np.int32]:
-        return np.concatenate([column.values for column in pair[: len(collections)]])
+        def grids(names: list[list[str]]) -> list[NDArray[np.int32]]:
+            return [_grid(*side) for side in zip(collections, columns, names, strict=True)]
 
-    title_columns = choose_titles(left, right, aligned, value_words)
-    titles = stacked(title_columns)
-    cores = [core_columns(s, t, value_words) for s, t in zip(columns, title_columns, strict=False)]
-    cells = np.array([stacked(pair) for pair in aligned], np.int32).reshape(-1, count)
-    record_values, core_values = (
-        sparse.vstack([_holding([column.values for column in side], len(values)) for side in kept])
-        for kept in (columns, cores)
-    )
-    title_values = _holding([titles], len(values))
-    originals = np.arange(count, dtype=np.int32)
-    if sides.single and join_copies:
-        originals = _first_copies(left)
-    counted = originals == np.arange(count)
-    if uncounted is not None:
-        counted &= ~uncounted
-    word_ranking = _Ranking(record_values @ value_words, counted)
-    gram_ranking = _Ranking(core_values @ value_stems @ stem_grams, counted)
-    code_ranking = _Ranking(record_values @ value_codes, counted)
-    words = words.take(word_ranking.order)
-    value_texts = Texts(*tokens.characters(tokens.squash(values)))
-    return Corpus(
-        left_count=len(sides.left),
-        single=sides.single,
-        column_names=[[one.name, other.name] for one, other in aligned],
-        words=word_ranking.records,
-        codes=code_ranking.records,
-        core_words=word_ranking.bags(core_values @ value_words),
-        core_grams=gram_ranking.records,
-        core_codes=code_ranking.bags(core_values @ value_codes),
-        title_words=word_ranking.bags(title_values @ value_words),
-        title_grams=gram_ranking.bags(title_values @ value_stems @ stem_grams),
-        title_codes=code_ranking.bags(title_values @ value_codes),
-        value_words=word_ranking.bags(value_words),
-        record_texts=_joined(value_texts, record_values),
-        value_texts=value_texts,
-        word_texts=Texts(*tokens.characters(words)),
-        code_texts=Texts(
-            *tokens.characters(squashed.dictionary.filter(is_code).take(code_ranking.order))
-        ),
-        word_hashes=np.array([zlib.crc32(w.encode()) for w in words.to_pylist()], np.uint32),
-        word_is_number=np.array(pc.utf8_is_digit(pc.utf8_slice_codeunits(words, 0, 1)), bool),
-        value_numbers=value_numbers,
-        titles=titles,
-        cells=np.ascontiguousarray(cells.T),
-        cell_rarity=np.array(
-            [_rarity(np.bincount(c[counted] + 1), counted.sum())[c + 1] for c in cells], np.float32
+        def holding(names: list[list[str]]) -> sparse.csr_array:
+            return sparse.vstack([_holding(grid, len(values)) for grid in grids(names)], "csr")
+
+        title_names = [[name] for name in layout["titles"]]
+        cell_names = [[pair[side] for pair in layout["aligned"]] for side in range(len(columns))]
+        holds_values = pool.submit(holding, layout["columns"])
+        cells, title_values = np.concatenate(grids(cell_names)), holding(title_names)
+        originals = np.arange(count, dtype=np.int32)
+        if sides.single and join_copies:
+            originals = _first_copies(grids(layout["columns"])[0])
+        counted = originals == np.arange(count)
+        if uncounted is not None:
+            counted &= ~uncounted
+        record_values = holds_values.result()
+        core_values = None if layout["cores"] == layout["columns"] else holding(layout["cores"])
+
+        def gram_bags() -> list[Bags]:
+            core = record_values if core_values is None else core_values
+            held = [rows @ terms.value_stems @ terms.stem_grams for rows in (core, title_values)]
+            rarity = rarity_of(_holders(held[0], counted), counted.sum())
+            return [as_bags(rows, rarity) for rows in held]
+
+        grams = pool.submit(gram_bags)
+        texts_of_records = pool.submit(lambda: _joined(texts.result(), record_values))
+        cell_rarity = pool.submit(_cell_rarity, cells, counted)
+        words, codes = (
+            _Ranking(record_values, value_terms, counted)
+            for value_terms in (terms.value_words, terms.value_codes)
         )
-        .reshape(-1, count)
-        .T.copy(),
-        originals=originals,
-    )
+        ranked_words = terms.words.take(words.order)
+        return Corpus(
+            left_count=len(sides.left),
+            single=sides.single,
+            layout=layout,
+            words=words.records,
+            codes=codes.records,
+            core_words=words.records if core_values is None else words.held_by(core_values),
+            core_codes=codes.records if core_values is None else codes.held_by(core_values),
+            title_words=words.held_by(title_values),
+            title_codes=codes.held_by(title_values),
+            value_words=words.bags(terms.value_words),
+            word_texts=Texts(*tokens.characters(ranked_words)),
+            code_texts=Texts(*tokens.characters(terms.codes.take(codes.order))),
+            gram_letters=terms.grams,
+            word_hashes=np.fromiter(
+                map(zlib.crc32, ranked_words.cast(pa.large_binary()).to_pylist()), np.uint32
+            ),
+            word_is_number=np.array(
+                pc.utf8_is_digit(pc.utf8_slice_codeunits(ranked_words, 0, 1)), bool
+            ),
+            titles=np.concatenate(grids(title_names)).ravel(),
+            cells=cells,
+            originals=originals,
+            value_numbers=numbers.result(),
+            value_texts=texts.result(),
+            core_grams=grams.result()[0],
+            title_grams=grams.result()[1],
+            record_texts=texts_of_records.result(),
+            cell_rarity=cell_rarity.result(),
+        )
 
 
-def _first_copies(columns: list[Column]) -> NDArray[np.int32]:
+def _filled(collection: Collection, columns: list[Column]) -> list[Column]:
+    if filled := [column for column in columns if len(column.filled)]:
+        return filled
+    raise InputError(f"{collection.name} holds no text to compare. Fill a column besides the id.")
+
+
+def _grid(collection: Collection, columns: list[Column], names: list[str]) -> NDArray[np.int32]:
+    """The named columns side by side. One that the collection lacks is empty."""
+    held = {column.name: column.values for column in columns}
+    grid = np.empty((len(names), len(collection)), np.int32)
+    for row, name in zip(grid, names, strict=True):
+        row[:] = held.get(name, -1)
+    return grid.T.copy()
+
+
+def _holding(grid: NDArray[np.int32], value_count: int) -> sparse.csr_array:
+    """Which values each row holds."""
+    filled = grid >= 0
+    offsets = np.append(0, np.cumsum(np.count_nonzero(filled, axis=1)))
+    offsets = offsets.astype(sparse.get_index_dtype(maxval=offsets[-1]))
+    parts = np.ones(offsets[-1], bool), grid[filled], offsets
+    held = sparse.csr_array(parts, shape=(len(grid), value_count))
+    held.sum_duplicates()
+    return held
+
+
+def _first_copies(grid: NDArray[np.int32]) -> NDArray[np.int32]:
     """For each record, the first with the same values. An empty record is no one's copy."""
-    filled = np.any([column.values >= 0 for column in columns], axis=0)
-    kinds = np.where(filled, 0, np.arange(len(filled)) + 1)
-    for column in columns:
-        numbered = pa.array(kinds.astype(np.int64) << 32 | column.values + 1).dictionary_encode()
-        kinds = numbered.indices.to_numpy()
-    return np.unique(kinds, return_index=True)[1][kinds].astype(np.int32)
+    rows = pa.Array.from_buffers(pa.binary(grid[0].nbytes), len(grid), [None, pa.py_buffer(grid)])
+    kinds = rows.dictionary_encode().indices.to_numpy()
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
+    return np.where(grid.max(axis=1) < 0, np.arange(len(grid)), firsts[kinds]).astype(np.int32)
+
+
+def _cell_rarity(cells: NDArray[np.int32], counted: NDArray[np.bool_]) -> NDArray[np.float32]:
+    rarity = np.empty(cells.T.shape, np.float32)
+    for row, column in zip(rarity, cells.T + 1, strict=True):
+        holders = np.bincount(column[counted], minlength=column.max() + 1)
+        row[:] = rarity_of(np.arange(holders.max() + 1), counted.sum())[holders[column]]
+    return rarity.T.copy()
+
+
+def _holders(held: sparse.csr_array, counted: NDArray[np.bool_]) -> NDArray[np.int64]:
+    return count_holders(as_bags(held, np.empty(held.shape[1], np.float32)), counted)
 
 
 class _Ranking:
     """Renumbers one kind of term from the rarest, going by the records that hold it."""
 
-    def __init__(self, record_terms: sparse.csr_array, counted: NDArray[np.bool_]) -> None:
-        held = record_terms.indices[np.repeat(counted, np.diff(record_terms.indptr))]
-        holders = np.bincount(held, minlength=record_terms.shape[1])
+    def __init__(
+        self, record_values: sparse.csr_array, value_terms: sparse.csr_array, counted: NDArray
+    ) -> None:
+        self._value_terms, record_terms = value_terms, record_values @ value_terms
+        holders = _holders(record_terms, counted)
         self.order = np.argsort(holders, kind="stable")
         self._numbers = np.argsort(self.order).astype(np.int32)
-        self._rarity = _rarity(holders[self.order], counted.sum())
+        self._rarity = rarity_of(holders[self.order], counted.sum())
         self.records = self.bags(record_terms)
+
+    def held_by(self, values: sparse.csr_array) -> Bags:
+        return self.bags(values @ self._value_terms)
 
     def bags(self, terms: sparse.csr_array) -> Bags:
         renumbered = sparse.csr_array(
             (terms.data, self._numbers[terms.indices], terms.indptr), shape=terms.shape
         )
         renumbered.sort_indices()
-        offsets, numbers = renumbered.indptr.astype(np.int64), renumbered.indices.astype(np.int32)
-        return Bags(offsets, numbers, self._rarity)
-
-
-def _rarity(holders: NDArray, records: np.integer) -> NDArray[np.float32]:
-    total = records + _IMAGINED_RECORDS
-    return (np.log(total / np.maximum(holders, 2)) / np.log(total / 2)).astype(np.float32)
-
-
-def _distinct_values(collections: list[Collection]) -> tuple[pa.Array, list[list[Column]]]:
-    """Every distinct folded value, and the filled columns of each side as numbers into them."""
-    names = [sorted(collection.attributes.column_names) for collection in collections]
-    raw = [
-        collection.attributes[name].cast(pa.large_string()).combine_chunks()
-        for collection, side in zip(collections, names, strict=True)
-        for name in side
-    ]
-    typed = pa.concat_arrays([pa.array([], pa.large_string()), *raw]).dictionary_encode()
-    folded = tokens.fold(typed.dictionary)
-    folded = pc.if_else(pc.match_substring_regex(folded, r"[\pL\pN]"), folded, None)
-    distinct = folded.dictionary_encode()
-    numbers = distinct.indices.take(typed.indices).fill_null(-1).to_numpy()
-    pieces = iter(np.split(numbers, np.cumsum([len(column) for column in raw])))
-    columns = []
-    for collection, side in zip(collections, names, strict=True):
-        every = [Column(name, next(pieces)) for name in side]
-        columns.append([column for column in every if column.values.max(initial=-1) >= 0])
-        if not columns[-1]:
-            raise InputError(
-                f"{collection.name} holds no text to compare. Fill a column besides the id."
-            )
-    return distinct.dictionary, columns
-
-
-def _without_keys(
-    columns: list[list[Column]], value_stems: sparse.csr_array, value_numbers: NDArray
-) -> list[list[Column]]:
-    """Leave out row counters and surrogate keys, which would look like strong evidence."""
-    held = np.concatenate([column.values for side in columns for column in side])
-    uses = np.bincount(held[held >= 0], minlength=value_stems.shape[0]) @ value_stems
-    recurs = value_stems @ (uses > 1)
-
-    def is_key(column: Column) -> bool:
-        values = column.values
-        if len(values) < 10 or values.min() < 0 or np.bincount(values).max() > 1:
-            return False
-        numbers = np.sort(value_numbers[values])
-        is_counter = numbers[0] <= 1 and bool((np.diff(numbers) == 1).all())
-        one_chunk = np.diff(value_stems.indptr)[values].max() == 1
-        return is_counter or (len(values) >= 100 and one_chunk and not recurs[values].any())
-
-    return [[column for column in side if not is_key(column)] or side for side in columns]
-
-
-def _holding(columns: list[NDArray[np.int32]], value_count: int) -> sparse.csr_array:
-    """Which values each row holds."""
-    grid = np.stack(columns, axis=1)
-    filled = grid >= 0
-    return tokens.incidence(np.nonzero(filled)[0], grid[filled], (len(grid), value_count))
+        return as_bags(renumbered, self._rarity)
 
 
 def _joined(value_texts: Texts, record_values: sparse.csr_array) -> Texts:

@@ -16,6 +16,8 @@ _PLAIN = {"ß": "ss", "ς": "σ", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "
 def fold(texts: pa.Array) -> pa.Array:
     """Lower case without accents."""
     special = pc.invert(pc.string_is_ascii(texts))
+    if not special.true_count:
+        return pc.ascii_lower(texts)
     plain = pc.utf8_lower(pc.utf8_normalize(texts.filter(special), "NFKD"))
     plain = pc.replace_substring_regex(plain, r"[\x{300}-\x{36f}]", "")
     for letter, spelling in _PLAIN.items():
@@ -25,12 +27,14 @@ def fold(texts: pa.Array) -> pa.Array:
 
 def squash(texts: pa.Array) -> pa.Array:
     """Only the letters and digits, so that KX-TS500 equals KXTS500."""
-    return _replace_where_mixed(texts, [(r"[^\pL\pM\pN]+", "")])
+    spaceless = pc.replace_substring(texts, " ", "")
+    return _replace_unless(pc.ascii_is_alnum(spaceless), spaceless, [(r"[^\pL\pM\pN]+", "")])
 
 
 def spell_out(chunks: pa.Array) -> pa.Array:
     """Space between the words of each chunk: runs of letters, numbers, and unspaced characters."""
-    return _replace_where_mixed(
+    return _replace_unless(
+        pc.ascii_is_alpha(chunks),
         chunks,
         [
             (r"(\d),(\d{3})\b", r"\1\2"),
@@ -55,13 +59,16 @@ def split(texts: pa.Array) -> tuple[sparse.csr_array, pa.Array]:
 def characters(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """Offsets and one byte a character. Outside ASCII the bytes collide, which blurs little."""
     lengths = pc.utf8_length(texts).to_numpy()
-    points = np.frombuffer("".join(texts.to_pylist()).encode("utf-32-le"), np.uint32)
-    narrowed = np.where(points < 128, points, 128 + points % 127).astype(np.uint8)
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), narrowed
+    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), pa.scalar("", texts.type))
+    points = np.frombuffer(whole[0].as_py().encode("utf-32-le"), np.uint32)
+    letters, wide = points.astype(np.uint8), np.flatnonzero(points >= 128)
+    letters[wide] = 128 + points[wide] % 127
+    return offsets, letters
 
 
-def trigrams(texts: pa.Array) -> sparse.csr_array:
-    """Which character trigrams each text holds, its two ends included."""
+def trigrams(texts: pa.Array) -> tuple[sparse.csr_array, NDArray[np.int32]]:
+    """Which character trigrams each text holds, its two ends included, and their letters."""
     offsets, letters = characters(texts)
     rows = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(offsets))
     middle = letters.astype(np.int32)
@@ -69,7 +76,8 @@ def trigrams(texts: pa.Array) -> sparse.csr_array:
     joined = rows[1:] == rows[:-1]
     before[1:], after[:-1] = middle[:-1] * joined, middle[1:] * joined
     encoded = pa.array(before << 16 | middle << 8 | after).dictionary_encode()
-    return incidence(rows, encoded.indices.to_numpy(), (len(texts), len(encoded.dictionary)))
+    shape = len(texts), len(encoded.dictionary)
+    return incidence(rows, encoded.indices.to_numpy(), shape), np.array(encoded.dictionary)
 
 
 def incidence(rows: NDArray, columns: NDArray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -77,9 +85,11 @@ def incidence(rows: NDArray, columns: NDArray, shape: tuple[int, int]) -> sparse
     return sparse.csr_array((np.ones(len(rows), bool), places), shape=shape)
 
 
-def _replace_where_mixed(texts: pa.Array, rules: list[tuple[str, str]]) -> pa.Array:
+def _replace_unless(plain: pa.Array, texts: pa.Array, rules: list[tuple[str, str]]) -> pa.Array:
     # Most chunks are plain words, and regular expressions are the slow part.
-    mixed = pc.invert(pc.ascii_is_alpha(texts))
+    mixed = pc.invert(plain)
+    if not mixed.true_count:
+        return texts
     changed = texts.filter(mixed)
     for pattern, replacement in rules:
         changed = pc.replace_substring_regex(changed, pattern, replacement)
