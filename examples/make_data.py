@@ -25,6 +25,7 @@ SERIES = ["Aero", "Compact", "Studio", "Trail", "Prime", "Classic", "Nova", "Rid
 COLOURS = ["black", "white", "graphite", "red", "navy", "olive"]
 PITCHES = ["", "", "", "free delivery", "new", "2-year warranty", "boxed"]
 TRADES = ["Bakery", "Cycles", "Joinery", "Books", "Florist", "Print Works", "Dental", "Plumbing"]
+VENUES = ["Hall", "Theatre", "Inn", "Gallery", "Pavilion", "Tea Rooms"]
 ROADS = {"Street": "St", "Road": "Rd", "Lane": "Ln", "Avenue": "Ave"}
 
 
@@ -38,6 +39,7 @@ def sometimes(share, change, text):
 
 
 def write(name, header, rows):
+    (DATA / name).parent.mkdir(parents=True, exist_ok=True)
     with (DATA / name).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows([header.split(), *rows])
 
@@ -107,7 +109,25 @@ def write_suppliers():
     write("supplier_answers.csv", "left_id right_id", same)
 
 
+def write_venues():
+    """A labelled source in table format. Branches of one chain are not matches."""
+    guide, bookings, matches = [], [], []
+    for place, kind in rng.sample(list(itertools.product(PLACES, VENUES)), 90):
+        for town in rng.sample(PLACES, rng.randint(1, 2)):
+            house, street, road = rng.randint(1, 180), rng.choice(PLACES), rng.choice(list(ROADS))
+            phone, number = rng.randint(1000, 9999), len(guide) + 1
+            guide.append([f"G{number}", f"{place} {kind}", f"{house} {street} {road}", town, phone])
+            name = rng.choice(["", "", "The "]) + sometimes(0.2, typo, f"{place} {kind}")
+            address = f"{house} {sometimes(0.1, typo, street)} {rng.choice([road, ROADS[road]])}"
+            extension = sometimes(0.3, lambda _: "", phone)
+            bookings.append([f"B{number}", name, f"{address}, {town}", extension])
+            matches.append([f"G{number}", f"B{number}"])
+    write("venues/left.csv", "id name street town extension", guide)
+    write("venues/right.csv", "id name address extension", bookings)
+    write("venues/matches.csv", "left_id right_id", matches)
+
+
 if __name__ == "__main__":
-    DATA.mkdir(exist_ok=True)
     write_products()
     write_suppliers()
+    write_venues()

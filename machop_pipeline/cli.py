@@ -56,6 +56,7 @@ def _match(args: argparse.Namespace) -> None:
         args.relation,
         args.matcher,
         preset=args.preset,
+        sources=args.source,
         id=args.id,
         cardinality=args.cardinality,
         out=args.out,
@@ -110,6 +111,7 @@ def _init(args: argparse.Namespace) -> None:
         relation=args.relation,
         matcher=args.matcher,
         preset=args.preset,
+        sources=args.source,
         cardinality=args.cardinality,
     )
 
@@ -221,7 +223,15 @@ def _task_options(add: Callable[..., object]) -> None:
     )
     add("--id", metavar="COLUMN", help="the id column (default: id, else the row number)")
     add("--relation", help="same (the default), or related, which ranks each record's partners")
-    add("--matcher", help="auto (the default), light, sequenced, siamese or cascade")
+    add("--matcher", help="auto (the default), light, sequenced, siamese, cascade or dame")
+    add(
+        "--source",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a labelled folder to learn from, in table or Ditto format. init also takes a task. "
+        "Repeat it for several",
+    )
     add("--preset", help="job-job or job-resume: ready-made settings for postings and resumes")
     add(
         "--cardinality",

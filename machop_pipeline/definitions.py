@@ -22,7 +22,7 @@ def build_definitions(
     assets = {name: dagster_assets(task) for name, task in project.tasks.items()}
     return dg.Definitions(
         assets=[asset for group in assets.values() for asset in group],
-        sensors=[rerun_sensor(task, assets[name]) for name, task in project.tasks.items()],
+        sensors=[rerun_sensor(task, assets) for task in project.tasks.values()],
         resources=project_resources(project),
         executor=executor,
     )

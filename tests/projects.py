@@ -7,9 +7,11 @@ import shutil
 from pathlib import Path
 
 import openpyxl
+import pytest
 import yaml
 
 from machop_pipeline.cli import main
+from machop_pipeline.orchestration.commands import run_tasks
 
 CHECKOUT = Path(__file__).parents[1]
 DATA = CHECKOUT / "examples" / "data"
@@ -23,6 +25,25 @@ def rows_of(path):
 
 def pairs_of(path):
     return {(row["left_id"], row["right_id"]) for row in rows_of(path)}
+
+
+def run_once(tasks, data=DATA, prepare=lambda folder: None, only=None):
+    """Two fixtures, `finished_once` and `finished`: the tasks are run once, and copied per test."""
+
+    @pytest.fixture(scope="module")
+    def original(tmp_path_factory):
+        folder = shutil.copytree(data, tmp_path_factory.mktemp("finished"), dirs_exist_ok=True)
+        prepare(folder)
+        (folder / "machop.yaml").write_text(json.dumps({"tasks": tasks}))
+        assert run_tasks(only, folder) == 0
+        return folder
+
+    @pytest.fixture
+    def copy(project, finished_once):
+        shutil.copytree(finished_once, project.root, dirs_exist_ok=True)
+        return project
+
+    return original, copy
 
 
 class Folder:
@@ -52,9 +73,9 @@ class Folder:
         lines = ["left_id,right_id,label", *(",".join(map(str, label)) for label in labels)]
         (self.root / name).write_text("\n".join(lines) + "\n")
 
-    def import_labels(self, *labels):
+    def import_labels(self, *labels, task="products"):
         self.write_labels("imported.csv", *labels)
-        assert self.machop("labels", "import", "products", "imported.csv") == 0, self.err
+        assert self.machop("labels", "import", task, "imported.csv") == 0, self.err
 
     def labels(self):
         assert self.machop("labels", "export", "products", "exported.csv") == 0, self.err

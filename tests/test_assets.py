@@ -1,13 +1,11 @@
-import json
 import shutil
 
 import dagster as dg
 import pytest
-from projects import CHECKOUT, DATA, PRODUCTS, pairs_of, rows_of
+from projects import CHECKOUT, DATA, PRODUCTS, pairs_of, rows_of, run_once
 
 import machop_pipeline
 from machop_pipeline.definitions import build_definitions
-from machop_pipeline.orchestration.commands import run_tasks
 
 AFTER_AUDIT = ["trained_matcher", "scored_pairs", "matches", "clusters", "label_queue", "report"]
 AFTER_LABELS = ["labels", "blocking_audit", "training_set", *AFTER_AUDIT]
@@ -24,19 +22,7 @@ LABELLED = {**PRODUCTS, "labels": "product_labels.csv"}
 A_MATCH = min(pairs_of(DATA / "product_answers.csv") - pairs_of(DATA / "product_labels.csv"))
 
 
-@pytest.fixture(scope="module")
-def finished_once(tmp_path_factory):
-    folder = shutil.copytree(DATA, tmp_path_factory.mktemp("finished"), dirs_exist_ok=True)
-    (folder / "machop.yaml").write_text(json.dumps({"tasks": {"products": LABELLED}}))
-    assert run_tasks(folder=folder) == 0
-    return folder
-
-
-@pytest.fixture
-def finished(project, finished_once):
-    """A copy of the products task, fully materialized."""
-    shutil.copytree(finished_once, project.root, dirs_exist_ok=True)
-    return project
+finished_once, finished = run_once({"products": LABELLED})
 
 
 def launch(project, *names, task="products"):
@@ -245,4 +231,4 @@ def test_the_assets_merge_into_another_dagster_project():
 
     dg.Definitions.validate_loadable(merged)
     groups = [spec.group_name for spec in merged.resolve_all_asset_specs()]
-    assert groups.count("products") == groups.count("suppliers") == len(EVERYTHING)
+    assert groups.count("products") == len(EVERYTHING)

@@ -1,14 +1,12 @@
 import json
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from projects import DATA, PRODUCTS, pairs_of, rows_of
+from projects import DATA, PRODUCTS, pairs_of, rows_of, run_once
 from serving import Client, answer, chromium, post, serving, shown_pair, tab
 
-from machop_pipeline.orchestration.commands import run_tasks
 from machop_pipeline.runtime.label_store import LabelStore
 from machop_pipeline.web import leases
 from machop_pipeline.web.cards import outline
@@ -22,23 +20,15 @@ TASKS = {
 }
 
 
-@pytest.fixture(scope="module")
-def finished_once(tmp_path_factory):
-    folder = shutil.copytree(DATA, tmp_path_factory.mktemp("page"), dirs_exist_ok=True)
+def write_people(folder):
     people = (
         {"name": f"{row['name']} {MARKUP}", MARKUP: [{"town": row["town"], "at": row["address"]}]}
         for row in rows_of(DATA / "suppliers.csv")[:60]
     )
     (folder / "people.jsonl").write_text("".join(json.dumps(one) + "\n" for one in people))
-    (folder / "machop.yaml").write_text(json.dumps({"tasks": TASKS}))
-    assert run_tasks(folder=folder) == 0
-    return folder
 
 
-@pytest.fixture
-def finished(project, finished_once):
-    shutil.copytree(finished_once, project.root, dirs_exist_ok=True)
-    return project
+finished_once, finished = run_once(TASKS, prepare=write_people)
 
 
 @pytest.fixture

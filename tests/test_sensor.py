@@ -1,28 +1,18 @@
-import json
-import shutil
-import time
-from types import SimpleNamespace
-
 import dagster as dg
 import pytest
-from projects import DATA, PRODUCTS, pairs_of
+from projects import DATA, PRODUCTS, pairs_of, run_once
+from sensing import ticking
 
 from machop_pipeline.definitions import build_definitions
 from machop_pipeline.orchestration import sensor
-from machop_pipeline.orchestration.commands import run_tasks
 from machop_pipeline.runtime.artifact_store import ArtifactStore
 
 LABELLED = PRODUCTS | {"labels": "product_labels.csv"}
 PAIRS = sorted(pairs_of(DATA / "product_answers.csv") - pairs_of(DATA / "product_labels.csv"))
 
 
-@pytest.fixture(scope="module")
-def finished_once(tmp_path_factory):
-    folder = shutil.copytree(DATA, tmp_path_factory.mktemp("sensed"), dirs_exist_ok=True)
-    tasks = {"products": LABELLED, "suppliers": {"left": "suppliers.csv"}}
-    (folder / "machop.yaml").write_text(json.dumps({"tasks": tasks}))
-    assert run_tasks("products", folder) == 0
-    return folder
+TASKS = {"products": LABELLED, "suppliers": {"left": "suppliers.csv"}}
+finished_once, finished = run_once(TASKS, only="products")
 
 
 @pytest.fixture
@@ -32,23 +22,8 @@ def instance():
 
 
 @pytest.fixture
-def tick(project, finished_once, instance, monkeypatch):
-    """Evaluates a sensor as if `later` seconds from now, and gives the assets it asks for."""
-    shutil.copytree(finished_once, project.root, dirs_exist_ok=True)
-    definitions, cursors = build_definitions(project.root), {}
-
-    def tick(later=10, task="products"):
-        monkeypatch.setattr(sensor, "time", SimpleNamespace(time=lambda: time.time() + later))
-        rerun = definitions.resolve_sensor_def(f"rerun_{task}")
-        assert rerun.default_status == dg.DefaultSensorStatus.RUNNING
-        context = dg.build_sensor_context(
-            instance, cursors.get(task), definitions=definitions, resources=definitions.resources
-        )
-        result = rerun.evaluate_tick(context)
-        cursors[task] = result.cursor
-        return [key.path[1] for run in result.run_requests for key in run.asset_selection]
-
-    return tick
+def tick(finished, instance, monkeypatch):
+    return ticking(finished, instance, monkeypatch)
 
 
 def test_a_burst_of_labels_reruns_what_follows_them_and_so_does_each_undo(project, tick):

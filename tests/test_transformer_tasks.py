@@ -1,19 +1,17 @@
 """Presets, folders, topics and transformers through the commands, the API and the assets."""
 
 import json
-import shutil
 
 import dagster as dg
 import pandas as pd
 import pytest
 import yaml
-from projects import CHECKOUT, Folder, rows_of
+from projects import CHECKOUT, rows_of, run_once
 from serving import serving
 
 from machop_pipeline import InputError, match, score
 from machop_pipeline.cascade import training
 from machop_pipeline.definitions import build_definitions
-from machop_pipeline.orchestration.commands import run_tasks
 
 HIRING = CHECKOUT / "examples" / "hiring"
 TINY = {"layers": 1, "epochs": 2, "max_length": 64, "token_budget": 4000}
@@ -29,18 +27,7 @@ TASK = {
 }
 
 
-@pytest.fixture(scope="module")
-def hired_once(tmp_path_factory):
-    folder = shutil.copytree(HIRING, tmp_path_factory.mktemp("hiring"), dirs_exist_ok=True)
-    (folder / "machop.yaml").write_text(json.dumps({"tasks": {"hiring": TASK}}))
-    assert run_tasks(folder=folder) == 0
-    return folder
-
-
-@pytest.fixture
-def hired(hired_once, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(shutil.copytree(hired_once, tmp_path, dirs_exist_ok=True))
-    return Folder(tmp_path, capsys)
+finished_once, hired = run_once({"hiring": TASK}, HIRING)
 
 
 def test_the_api_the_assets_and_the_saved_model_agree(hired):

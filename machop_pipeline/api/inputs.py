@@ -14,6 +14,7 @@ from machop_pipeline.blocking.candidates import block
 from machop_pipeline.labels.anchors import Anchors, are_gone
 from machop_pipeline.labels.files import read_typed
 from machop_pipeline.labels.locate import refuse_unknown_ids, rows_of
+from machop_pipeline.labels.source_folders import LabelledFolder
 from machop_pipeline.processing.corpus import Corpus, index_text
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.reading.sources import Source
@@ -22,8 +23,9 @@ from machop_pipeline.runtime.encoders import user_cache
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.label_store import LABELS
 from machop_pipeline.runtime.records import Collection, Sides
-from machop_pipeline.runtime.settings import TaskSettings
+from machop_pipeline.runtime.settings import NO_SOURCE, TaskSettings
 from machop_pipeline.stages.preparing import Workplace, embed_records
+from machop_pipeline.stages.sources import read_folders, warn_of_unused_sources
 
 
 def workplace(task: TaskSettings) -> Workplace:
@@ -41,6 +43,16 @@ def blocked_corpus(sides: Sides, task: TaskSettings, place: Workplace) -> tuple[
     if task.relation == "related":
         corpus = embed_records(sides, corpus, task, place)
     return corpus, block(sides, corpus, task, place.root)
+
+
+def source_folders(task: TaskSettings, *inputs: Source | None) -> dict[str, LabelledFolder]:
+    if task.matcher == "dame" and not task.sources:
+        raise InputError(f"{NO_SOURCE}.")
+    if not task.adapts:
+        warn_of_unused_sources(task)
+        return {}
+    files = [Path(str(given)) for given in inputs if _is_path(given)]
+    return read_folders(task.sources, task, Path(), files)
 
 
 def _is_path(source: object) -> bool:

@@ -16,6 +16,7 @@ from machop_pipeline.api.inputs import (
     gather_labels,
     read_sides,
     refuse_overwriting,
+    source_folders,
     workplace,
 )
 from machop_pipeline.blocking.audit import audit_blocking
@@ -37,9 +38,10 @@ from machop_pipeline.runtime.settings import task_settings
 from machop_pipeline.selection.audit import draw_audit
 from machop_pipeline.selection.estimate import AUDIT_TARGET, Estimate, estimate_quality
 from machop_pipeline.stages.advising import decide, pairs_to_label
-from machop_pipeline.stages.models import Model, may_use_transformer, train_model
+from machop_pipeline.stages.models import Model, adapt_model, may_use_transformer, train_model
 from machop_pipeline.stages.outputs import OUTPUT_FILES, Scorer, settle, write_outputs
 from machop_pipeline.stages.preparing import inject_topics, learn_topics, starting_point
+from machop_pipeline.stages.sources import folder_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -141,6 +143,7 @@ def match(
     matcher: str | None = None,
     *,
     preset: str | None = None,
+    sources: str | Path | Sequence[str | Path] | None = None,
     id: str | None = None,
     out: str | Path | None = None,
     **settings: Any,
@@ -148,17 +151,20 @@ def match(
     """Link `left` to `right`, or find the duplicates in `left`. Each is a path or a DataFrame.
 
     `relation` is `same` and `matcher` is `auto`, unless they or a `preset` say otherwise.
-    `labels` holds left_id, right_id, label, and may be a list of such sources. With `out`, the
-    result is saved there. Further keywords are a task's keys in machop.yaml, such as
-    `cardinality="one-to-one"` or `blocking={"k": 20}`. Bad input raises InputError.
+    `labels` holds left_id, right_id, label, and may be a list of those. `sources` are
+    labelled folders of other data to learn from. With `out`, the result is saved there. Further
+    keywords are a task's keys in machop.yaml, such as `cardinality="one-to-one"` or
+    `blocking={"k": 20}`. Bad input raises InputError.
     """
-    task = task_settings(id=id, relation=relation, matcher=matcher, preset=preset, **settings)
+    task = task_settings(
+        id=id, relation=relation, matcher=matcher, preset=preset, sources=sources, **settings
+    )
     if out is not None:
         refuse_overwriting([Path(out, name) for name in OUTPUT_FILES], [left, right])
         check_writable(Path(out))
     raw, place = read_sides(left, right, task.id), workplace(task)
     anchors = Anchors(raw)
-    given = gather_labels(labels, anchors)
+    given, folders = gather_labels(labels, anchors), source_folders(task, left, right)
 
     processed = process(raw, task, Path())
     sides = processed.sides
@@ -174,12 +180,17 @@ def match(
         log.warning(f"The check blocking_recall failed. {audit.message}")
     negatives = sample_negatives(sides, task)
     training_set = build_training_set(sides, located.pairs, negatives, task.seed)
-    records, topics = sides, None
-    if task.injection.classifier != "none" and may_use_transformer(task.matcher, training_set):
+    records, topics, adapted = sides, None, None
+    if task.injection.classifier != "none" and may_use_transformer(task, training_set):
         if task.injection.classifier == "learned":
             topics = learn_topics(sides, task, place)
         records = inject_topics(sides, task, topics, features).sides
-    model = train_model(task, corpus, features, training_set, prior, records, place, topics=topics)
+    if folders:
+        domains = [folder_source(*named, task, topics, place) for named in folders.items()]
+        adapted = adapt_model(task, domains, records, features, place)
+    model = train_model(
+        task, corpus, features, training_set, prior, records, place, topics=topics, adapted=adapted
+    )
 
     trained = model.matcher
     scorer = Scorer(trained, sides, records, corpus, features, place)
@@ -201,6 +212,7 @@ def match(
         estimate=estimate_quality(decisions, located.pairs),
         past_cut=scorer.past_cut(blocked, resolution, task.seed),
         explain=scorer.explain,
+        experts=getattr(trained, "diagnostics", None),
     )
     result = MatchResult(outcome, model, given, anchors, scorer, decisions)
     if out is not None:

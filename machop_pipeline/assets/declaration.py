@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,10 @@ class Workbench:
         device = self.device or Device(**self.settings.device.model_dump())
         return Workplace(self.task.root, self.task.cache, device, self.executor)
 
+    @property
+    def source_benches(self) -> list[Workbench]:
+        return [replace(self, task=source) for source in self.task.source_tasks]
+
     def current(self, asset: str) -> Artifact | None:
         return self.artifacts.current(self.task.name, asset)
 
@@ -54,6 +58,7 @@ class Step(Workbench):
 
     upstream: Mapping[str, Artifact] = field(kw_only=True)
     draft: Tables = field(kw_only=True)
+    lenders: Sequence[Step] = field(default=(), kw_only=True)  # its source tasks, to read from
 
     def read(self, asset: str, table: str = "pairs") -> pa.Table:
         return self.upstream[asset].read(table)
@@ -96,6 +101,7 @@ class Asset:
     checks: Sequence[Check]
     outputs: Sequence[str]
     used_if: Callable[[TaskSettings], bool]
+    borrows: Sequence[str]
 
     @property
     def name(self) -> str:
@@ -108,14 +114,18 @@ def asset(
     checks: Sequence[Check] = (),
     outputs: Sequence[str] = (),
     used_if: Callable[[TaskSettings], bool] = lambda _: True,
+    borrows: Sequence[str] = (),
 ) -> Callable[[Callable[[Step], Result]], Asset]:
     """Declare an asset. The function gives it its name and description.
 
     `after` names its parents, of which a task skips those that it does not use. `reads` returns
     all else that the result depends on, such as settings and file digests. `outputs` names what
     it writes to the task's out folder.
+
+    `borrows` names its parents in each of the task's source tasks. A change in a source makes
+    the asset stale, but what follows it goes by its last version, and the sensor leaves it alone.
     """
-    return lambda compute: Asset(compute, after, reads, checks, outputs, used_if)
+    return lambda compute: Asset(compute, after, reads, checks, outputs, used_if, borrows)
 
 
 def verdicts_of(artifact: Artifact) -> dict[str, Verdict]:

@@ -9,7 +9,7 @@ import dagster as dg
 from machop_pipeline.assets.checks import Verdict
 from machop_pipeline.assets.curves import curve_markdown
 from machop_pipeline.assets.declaration import Asset, Workbench, verdicts_of
-from machop_pipeline.assets.graph import task_assets
+from machop_pipeline.assets.graph import parents, task_assets
 from machop_pipeline.assets.materialize import UpstreamError, materialize
 from machop_pipeline.resources.project import PAGE_URL_VARIABLE, Task
 from machop_pipeline.resources.services import (
@@ -36,7 +36,7 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
         specs=[
             dg.AssetSpec(
                 key,
-                deps=[dg.AssetKey([task.name, parent]) for parent in asset.after],
+                deps=[dg.AssetKey(parent) for parent in parents(asset, task)],
                 description=f"{asset.compute.__doc__}{_page_link(task)}",
                 group_name=task.name.replace("-", "_"),
             )

@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from machop_pipeline.assets.declaration import Asset
+from machop_pipeline.assets.declaration import Asset, Workbench
+from machop_pipeline.labels.source_folders import files_of
 from machop_pipeline.resources.project import Task
 from machop_pipeline.runtime.artifact_store import Artifact, digest_of, file_digest
 from machop_pipeline.runtime.user_code import function_file
@@ -21,6 +22,20 @@ def fingerprint(asset: Asset, read: Any, upstream: Mapping[str, Artifact]) -> st
 
 def lineage(asset: Asset, upstream: Mapping[str, Artifact]) -> dict[str, str]:
     return {parent: upstream[parent].data_version for parent in asset.after}
+
+
+def source_state(asset: Asset, bench: Workbench) -> str | None:
+    """What the asset would borrow now. It is kept apart from the fingerprint."""
+    if not asset.borrows:
+        return None
+    stored = [source.current(name) for source in bench.source_benches for name in asset.borrows]
+    files = [
+        (role, input_digest(file))
+        for folder in bench.task.source_folders
+        for role, found in files_of(bench.task.root / folder).items()
+        for file in found
+    ]
+    return digest_of([[artifact and artifact.data_version for artifact in stored], files])
 
 
 def input_digest(path: Path | None) -> str | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from machop_pipeline.assets import candidates, results, text, training
+from machop_pipeline.assets import adapting, candidates, results, text, training
 from machop_pipeline.assets.declaration import Asset
+from machop_pipeline.resources.project import Task
 from machop_pipeline.runtime.settings import TaskSettings
 
 ASSETS = [
@@ -20,6 +22,7 @@ ASSETS = [
     training.labels,
     training.blocking_audit,
     training.training_set,
+    adapting.adapted_model,
     training.trained_matcher,
     results.scored_pairs,
     results.matches,
@@ -38,8 +41,14 @@ def task_assets(settings: TaskSettings) -> list[Asset]:
     ]
 
 
-def ancestors(asset: Asset, settings: TaskSettings) -> list[Asset]:
-    assets, wanted = task_assets(settings), set(asset.after)
+def parents(asset: Asset, task: Task) -> list[tuple[str, str]]:
+    """Task and asset, those in its source tasks included."""
+    borrowed = [(source.name, name) for source in task.source_tasks for name in asset.borrows]
+    return [(task.name, name) for name in asset.after] + borrowed
+
+
+def with_ancestors(names: Iterable[str], settings: TaskSettings) -> list[Asset]:
+    assets, wanted = task_assets(settings), set(names)
     for other in reversed(assets):
         if other.name in wanted:
             wanted.update(other.after)

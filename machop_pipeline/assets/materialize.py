@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from time import perf_counter
 
 from machop_pipeline.assets.checks import evaluate
 from machop_pipeline.assets.declaration import Asset, Step, Workbench, blocked_by
-from machop_pipeline.assets.fingerprints import fingerprint, lineage
-from machop_pipeline.assets.graph import ancestors
+from machop_pipeline.assets.fingerprints import fingerprint, lineage, source_state
+from machop_pipeline.assets.graph import with_ancestors
 from machop_pipeline.assets.previews import previews
 from machop_pipeline.runtime.artifact_store import Artifact
 
@@ -23,12 +24,19 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
         started = perf_counter()
         upstream = usable_upstream(asset, bench)
         # Taken first, so that a file edited during the step leaves the asset stale.
-        read = asset.reads(bench)
-        result = asset.compute(Step(**vars(bench), upstream=upstream, draft=draft))
+        read, borrowed = asset.reads(bench), source_state(asset, bench)
+        lenders = [
+            Step(
+                **vars(source), upstream=usable_upstream(asset, source, asset.borrows), draft=draft
+            )
+            for source in (bench.source_benches if asset.borrows else [])
+        ]
+        result = asset.compute(Step(**vars(bench), upstream=upstream, draft=draft, lenders=lenders))
         verdicts = evaluate(asset.checks, result.checks)
         records = upstream.get("processed_entries")
         facts = {
             "lineage": lineage(asset, upstream),
+            "sources": borrowed,
             "records": records.data_version if records else None,
             "counts": result.counts,
             "curve": list(result.curve),
@@ -41,9 +49,11 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
         )
 
 
-def usable_upstream(asset: Asset, bench: Workbench) -> dict[str, Artifact]:
+def usable_upstream(
+    asset: Asset, bench: Workbench, parents: Sequence[str] = ()
+) -> dict[str, Artifact]:
     """A run started in the UI can select any assets, so each one checks what it builds on."""
-    needed = ancestors(asset, bench.settings)
+    needed = with_ancestors(parents or asset.after, bench.settings)
     upstream = {other.name: found for other in needed if (found := bench.current(other.name))}
     for name, artifact in upstream.items():
         if failed := blocked_by(artifact):

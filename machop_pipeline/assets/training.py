@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.assets.adapting import adapted_of
 from machop_pipeline.assets.candidates import load_prior
 from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
@@ -199,6 +200,7 @@ def _matcher_settings(bench: Workbench) -> Any:
     "blocking_audit",
     "pair_features",
     "injected_structures",
+    "adapted_model",
     reads=_matcher_settings,
     checks=[Check("validation_f1", "F1 on held-out labels is at least `training.min_f1`.", "fail")],
     outputs=["model"],
@@ -218,6 +220,7 @@ def trained_matcher(step: Step) -> Result:
         step.place,
         topics=topics_of(step),
         previous=_previous(step),
+        adapted=adapted_of(step),
     )
     matcher = model.matcher
     with publishing(step.task.out) as out:

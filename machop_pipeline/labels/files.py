@@ -50,7 +50,7 @@ def read_labels(source: Source) -> pa.Table:
     return read_typed(source).select(LABELS.names)
 
 
-def read_typed(source: Source) -> pa.Table:
+def read_typed(source: Source, *, lists_matches: bool = False) -> pa.Table:
     """The labels, with the place of each in the file and what Machop noted there."""
     sheet = read_sheet(source).without_blank_rows()
     headers = _headers(sheet)
@@ -83,7 +83,7 @@ def read_typed(source: Source) -> pa.Table:
         **{f"{side}_hash": _hashes(sheet, side, ids[f"{side}_id"]) for side in ("left", "right")},
     }
     table = conformed(pa.table(columns), TYPED).filter(given)
-    if "label" not in headers:
+    if "label" not in headers and not lists_matches:
         log.warning("%s has no label column, so each of its pairs counts as a match.", sheet.name)
     return table
 

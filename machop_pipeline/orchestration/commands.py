@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,12 @@ from machop_pipeline.assets.label_files import (
 from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.files import read_typed, split_untouched, write_labels
 from machop_pipeline.labels.locate import locate_labels
-from machop_pipeline.orchestration.planner import open_workbench, stale_assets
+from machop_pipeline.orchestration.planner import (
+    assets_to_run,
+    open_workbench,
+    stale_assets,
+    stale_in_sources,
+)
 from machop_pipeline.orchestration.status import check_lines, counts_line, health_lines, task_status
 from machop_pipeline.resources.project import SETTINGS_FILE, Project
 from machop_pipeline.runtime.artifact_store import Artifact
@@ -38,12 +44,21 @@ def init_task(
     id_column: str | None = None,
     labels: Path | None = None,
     folder: Path = Path(),
+    sources: Sequence[str] = (),
     **choices: str | None,
 ) -> None:
     from machop_pipeline.orchestration.new_task import add_task
 
-    add_task(folder, task, left=left, right=right, id=id_column, labels=labels, **choices)
+    given = {"left": left, "right": right, "id": id_column, "labels": labels}
+    settings, proposed = add_task(folder, task, sources, **given, **choices)
     print(f"Added the task {task} to {folder / SETTINGS_FILE}. Run it with 'machop run'.")
+    if settings.adapts:
+        print(f"It starts from the sources {', '.join(settings.sources)}.")
+    if proposed:
+        print(
+            f"It can start from the labelled tasks {', '.join(proposed)}, which takes some "
+            f"minutes of training. For that, uncomment its line 'sources' in {SETTINGS_FILE}."
+        )
 
 
 def run_tasks(task: str | None = None, folder: Path = Path()) -> int:
@@ -63,15 +78,10 @@ def run_tasks(task: str | None = None, folder: Path = Path()) -> int:
 
 
 def _run_task(project: Project, bench: Workbench) -> int:
-    def show(asset: str, artifact: Artifact) -> None:
-        print(counts_line(asset, artifact.facts["counts"]), flush=True)
-
-    stale = stale_assets(bench)
-    print(f"{bench.task.name}: {_staleness(stale)}", flush=True)
-    if stale:
-        from machop_pipeline.orchestration.runner import run_assets
-
-        run_assets(project, bench.task, stale, show)
+    name = bench.task.name
+    for source, needed in stale_in_sources(bench, assets_to_run(bench)):
+        _materialize(project, source, needed, f"{source.task.name}, a source of {name}")
+    _materialize(project, bench, assets_to_run(bench), name)
     status = task_status(bench)
     for line in check_lines(status, "warn"):
         print(line, flush=True)
@@ -82,6 +92,17 @@ def _run_task(project: Project, bench: Workbench) -> int:
     else:
         print(f"  results are in {status['out']}")
     return int(bool(status["failed_checks"]))
+
+
+def _materialize(project: Project, bench: Workbench, stale: list[str], heading: str) -> None:
+    def show(asset: str, artifact: Artifact) -> None:
+        print(counts_line(asset, artifact.facts["counts"]), flush=True)
+
+    print(f"{heading}: {_staleness(stale)}", flush=True)
+    if stale:
+        from machop_pipeline.orchestration.runner import run_assets
+
+        run_assets(project, bench.task, stale, show)
 
 
 def _staleness(stale: list[str]) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
 from filelock import Timeout
 
 from machop_pipeline.assets.declaration import Asset, Workbench, blocked_by
-from machop_pipeline.assets.fingerprints import fingerprint
-from machop_pipeline.assets.graph import task_assets
+from machop_pipeline.assets.fingerprints import fingerprint, source_state
+from machop_pipeline.assets.graph import task_assets, with_ancestors
 from machop_pipeline.resources.project import Project, Task
 from machop_pipeline.runtime.artifact_store import Artifact, ArtifactStore, digest_of
 from machop_pipeline.runtime.errors import InputError
@@ -21,17 +22,38 @@ def open_workbench(project: Project, task: Task) -> Workbench:
 
 def stale_assets(bench: Workbench) -> list[str]:
     """In running order. It asks the artifact store, so it holds whichever Dagster instance ran."""
-    return list(_plan(bench))
+    stale = _plan(bench).keys() | _behind_sources(bench)
+    return [asset.name for asset in task_assets(bench.settings) if asset.name in stale]
+
+
+def assets_to_run(bench: Workbench) -> list[str]:
+    """The stale assets, and those that will be once the stale ones have run."""
+    return list(_plan(bench, also_stale=_behind_sources(bench)))
 
 
 def runnable_assets(bench: Workbench) -> list[str]:
-    """The stale assets, less those that would only fail the same check again or wait on it."""
+    """The stale assets that rerun by themselves.
+
+    Left out are those that would only fail the same check again or wait on it, and those that
+    are stale only through a source.
+    """
     return [name for name, blocked in _plan(bench).items() if not blocked]
+
+
+def stale_in_sources(bench: Workbench, names: Container[str]) -> list[tuple[Workbench, list[str]]]:
+    """The source tasks in which something must run before these assets can, and what."""
+    borrowed = [name for a in task_assets(bench.settings) if a.name in names for name in a.borrows]
+    plans = [
+        (source, list(_plan(source, with_ancestors(borrowed, source.settings))))
+        for source in (bench.source_benches if borrowed else [])
+    ]
+    return [(source, stale) for source, stale in plans if stale]
 
 
 def input_state(bench: Workbench) -> str:
     """Changes with every setting, file and label that the task depends on."""
-    reads = [_reads(asset, bench) for asset in task_assets(bench.settings)]
+    assets = task_assets(bench.settings)
+    reads = [(_reads(asset, bench), source_state(asset, bench)) for asset in assets]
     return digest_of([reads, bench.labels.last_change(bench.task.name)])
 
 
@@ -44,14 +66,27 @@ def is_running(bench: Workbench) -> bool:
         return True
 
 
-def _plan(bench: Workbench) -> dict[str, bool]:
+def _behind_sources(bench: Workbench) -> set[str]:
+    return {
+        asset.name
+        for asset in task_assets(bench.settings)
+        if asset.borrows and (made := bench.current(asset.name))
+        if made.facts["sources"] != source_state(asset, bench)
+        or stale_in_sources(bench, [asset.name])
+    }
+
+
+def _plan(
+    bench: Workbench, among: list[Asset] | None = None, also_stale: Container[str] = ()
+) -> dict[str, bool]:
     """Each stale asset, and whether a failed check holds it back."""
     fresh: dict[str, Artifact] = {}
     stale: dict[str, bool] = {}
-    for asset in task_assets(bench.settings):
+    for asset in among or task_assets(bench.settings):
         artifact = bench.current(asset.name)
         if not (
             artifact
+            and asset.name not in also_stale
             and all(parent in fresh for parent in asset.after)
             and artifact.fingerprint == fingerprint(asset, _reads(asset, bench), fresh)
             and all((bench.task.out / name).exists() for name in asset.outputs)

@@ -8,7 +8,12 @@ from dataclasses import asdict, dataclass
 import dagster as dg
 
 from machop_pipeline.assets.declaration import Workbench
-from machop_pipeline.orchestration.planner import input_state, is_running, runnable_assets
+from machop_pipeline.orchestration.planner import (
+    input_state,
+    is_running,
+    runnable_assets,
+    stale_in_sources,
+)
 from machop_pipeline.orchestration.runner import TASK_TAG
 from machop_pipeline.reporting.publish import REVIEW
 from machop_pipeline.resources.project import SETTINGS_FILE, Project, Task
@@ -31,8 +36,10 @@ class Memory:
     tries: int = 0
 
 
-def rerun_sensor(task: Task, assets: list[dg.AssetsDefinition]) -> dg.SensorDefinition:
-    loaded = {key for asset in assets for key in asset.keys}
+def rerun_sensor(task: Task, assets: dict[str, list[dg.AssetsDefinition]]) -> dg.SensorDefinition:
+    """`assets` holds every task's, since a task's first adaptation may need those of a source."""
+    names = [task.name, *(source.name for source in task.source_tasks)]
+    loaded = {key for name in names for asset in assets[name] for key in asset.keys}
 
     @dg.sensor(
         name=f"rerun_{task.name.replace('-', '__')}",
@@ -63,14 +70,19 @@ def _decide(
     bench: Workbench, instance: dg.DagsterInstance, loaded: set[dg.AssetKey], memory: Memory
 ) -> dg.RunRequest | dg.SkipReason:
     name, now = bench.task.name, time.time()
-    if is_running(bench) or _has_live_run(instance, name, loaded):
+    if _is_busy(bench, instance, loaded):
         return dg.SkipReason("A run is under way.")
     if bench.current("raw_collections") is None:
         return dg.SkipReason("The task has never run. Materialize it once.")
-    stale = [dg.AssetKey([name, asset]) for asset in runnable_assets(bench)]
-    if not stale:
+    own = runnable_assets(bench)
+    if not own:
         memory.stale_since, memory.tried = None, None
-        return dg.SkipReason("Nothing is stale, or it waits on a failed check.")
+        return dg.SkipReason("Nothing is stale, except through a source or a failed check.")
+    borrowed = stale_in_sources(bench, own)
+    if any(_is_busy(source, instance, loaded) for source, _ in borrowed):
+        return dg.SkipReason("A run of a source task is under way.")
+    plans = [*borrowed, (bench, own)]
+    stale = [dg.AssetKey([whose.task.name, asset]) for whose, plan in plans for asset in plan]
     if not loaded.issuperset(stale):
         return dg.SkipReason(f"{SETTINGS_FILE} has added assets. Reload the code location.")
     state = input_state(bench)
@@ -92,6 +104,12 @@ def _last_edit(bench: Workbench) -> float:
         with suppress(OSError):
             times.append(file.stat().st_mtime)
     return max(times)
+
+
+def _is_busy(bench: Workbench, instance: dg.DagsterInstance, loaded: set[dg.AssetKey]) -> bool:
+    name = bench.task.name
+    own = {key for key in loaded if key.path[0] == name}
+    return is_running(bench) or _has_live_run(instance, name, own)
 
 
 def _has_live_run(instance: dg.DagsterInstance, task: str, assets: set[dg.AssetKey]) -> bool:

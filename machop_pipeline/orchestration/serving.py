@@ -15,7 +15,7 @@ from pathlib import Path
 
 import uvicorn
 
-from machop_pipeline.assets.graph import task_assets
+from machop_pipeline.assets.graph import parents, task_assets
 from machop_pipeline.orchestration import keeper
 from machop_pipeline.orchestration.instance import prepare_home
 from machop_pipeline.orchestration.snapshots import ProjectPipeline
@@ -90,8 +90,11 @@ def _watch(folder: Path, port: int, dagster: subprocess.Popen[bytes], page: uvic
     loaded = None
     while dagster.poll() is None:
         with suppress(InputError, OSError, HTTPException):  # half edited, or not yet listening
-            tasks = Project.open(folder).tasks.items()
-            graph = {name: [a.name for a in task_assets(task.settings)] for name, task in tasks}
+            graph = {
+                (name, asset.name): parents(asset, task)
+                for name, task in Project.open(folder).tasks.items()
+                for asset in task_assets(task.settings)
+            }
             if loaded not in (None, graph):
                 _reload(port)
             loaded = graph

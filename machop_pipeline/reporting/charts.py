@@ -31,10 +31,11 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Curve:
-    points: list[tuple[float, float, int, float]]  # x, y, k, recall
+    points: list[tuple[float, float, int, float]]  # x, y, k, share
     x_ticks: list[tuple[float, int]]
     y_ticks: list[tuple[float, float]]
     cut: float | None
+    level: float
 
 
 def score_histogram(scores: np.ndarray, accepted: np.ndarray) -> Histogram:
@@ -54,17 +55,19 @@ def score_histogram(scores: np.ndarray, accepted: np.ndarray) -> Histogram:
     return Histogram(bars, [(height(10**power), 10**power) for power in range(decades + 1)])
 
 
-def recall_curve(recall_by_k: Mapping[int, float], cut: int) -> Curve:
-    last = max(recall_by_k)
-    floor = min(math.floor(min(recall_by_k.values()) * 5) / 5, 0.8)
+def share_curve(by_k: Mapping[int, float], cut: int | None = None, level: float = 1) -> Curve:
+    """A share, such as recall, against a count. `level` is another share to make room for."""
+    last = max(by_k)
+    floor = min(math.floor(min(level, *by_k.values()) * 5) / 5, 0.8)
 
     def x(k: int) -> float:
         return (k - 1) / max(last - 1, 1)
 
     step = 5 * math.ceil(last / 40) if last > 12 else 1
     return Curve(
-        points=[(x(k), (r - floor) / (1 - floor), k, r) for k, r in sorted(recall_by_k.items())],
+        points=[(x(k), (r - floor) / (1 - floor), k, r) for k, r in sorted(by_k.items())],
         x_ticks=[(x(k), k) for k in sorted({1, *range(step, last + 1, step)})],
         y_ticks=[(share, floor + share * (1 - floor)) for share in (0, 0.25, 0.5, 0.75, 1)],
-        cut=x(cut) if cut <= last else None,
+        cut=x(cut) if cut and cut <= last else None,
+        level=(level - floor) / (1 - floor),
     )

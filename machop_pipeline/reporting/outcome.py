@@ -32,6 +32,7 @@ class Outcome:
     estimate: Estimate | None
     past_cut: PastCut | None
     explain: Callable[[pa.Table], list[Explanation]]  # takes rows of `scored`
+    experts: dict[str, Any] | None = None  # the diagnostics of a DAME matcher
 
     @property
     def ranks(self) -> bool:

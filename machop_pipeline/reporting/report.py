@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from machop_pipeline.reporting import sections
+from machop_pipeline.reporting import experts, sections
 from machop_pipeline.reporting.explanation import Explanation
 from machop_pipeline.reporting.outcome import Outcome
 from machop_pipeline.reporting.pages import render
@@ -17,6 +17,7 @@ SECTIONS = {
     "funnel": sections.funnel,
     "scores": sections.scores,
     "blocking": sections.blocking,
+    "sources": experts.sources,
     "labels": sections.labels,
     "dropped": sections.dropped,
     "explanations": sections.explanations,

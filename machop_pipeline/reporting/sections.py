@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from machop_pipeline.blocking.audit import upper_bound
 from machop_pipeline.labels.locate import with_ids
 from machop_pipeline.processing.embeddings import record_texts
-from machop_pipeline.reporting.charts import recall_curve, score_histogram
+from machop_pipeline.reporting.charts import score_histogram, share_curve
 from machop_pipeline.reporting.outcome import Outcome
 from machop_pipeline.reporting.side_by_side import shorten, view_pairs
 from machop_pipeline.runtime.records import Collection, find_pairs, pair_keys, pair_rows
@@ -63,7 +63,7 @@ def partners(outcome: Outcome) -> Facts | None:
 
 
 def _caption(records: Collection, row: int) -> tuple[str, str]:
-    [(title, rest)] = record_texts(records.take([row]))
+    [(title, rest)] = record_texts(records.take([row]), [0])
     return records.ids[row].as_py(), shorten(title or rest, 70)
 
 
@@ -121,7 +121,7 @@ def blocking(outcome: Outcome) -> Facts | None:
         "audit": audit,
         "measured": audit.total > 0,
         "k": k,
-        "curve": recall_curve(recall_by_k, k) if recall_by_k else None,
+        "curve": share_curve(recall_by_k, k) if recall_by_k else None,
         "past": _missed_past_cut(outcome),
     }
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,8 @@ from machop_pipeline.runtime.user_code import load_function
 from machop_pipeline.stages.preparing import Workplace, model_source
 
 if TYPE_CHECKING:
+    from machop_pipeline.adaptation.domains import Source
+    from machop_pipeline.adaptation.matcher import AdaptedMatcher
     from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
 TASK_FILE, TOPICS = "task.json", "topics"
@@ -43,7 +46,7 @@ class Model:
         self.matcher.save(folder)
         if self.topics and self.matcher.transformer:
             self.topics.save(folder / TOPICS)
-        local = {"left", "right", "labels", "device"}
+        local = {"left", "right", "labels", "sources", "device"}
         task = {
             "format": TASK_FORMAT,
             "one_collection": self.one_collection,
@@ -52,10 +55,39 @@ class Model:
         (folder / TASK_FILE).write_text(json.dumps(task, indent=1))
 
 
-def may_use_transformer(kind: str, training_set: pa.Table) -> bool:
-    if kind == "auto":
+def may_use_transformer(task: TaskSettings, training_set: pa.Table) -> bool:
+    if task.matcher == "auto" and not task.adapts:
         return bool((np.asarray(training_set["origin"]) != "sampled").sum() >= CASCADE_FROM)
-    return kind != "light"
+    return task.matcher != "light"
+
+
+def adapt_model(
+    task: TaskSettings,
+    sources: Sequence[Source],
+    records: Sides,
+    candidates: pa.Table,
+    place: Workplace,
+) -> AdaptedMatcher:
+    """None of the task's labels comes in here, so the result outlasts any change in them."""
+    from machop_pipeline.adaptation.settings import dame_settings
+    from machop_pipeline.adaptation.training import adapt
+    from machop_pipeline.cascade.domains import target_of
+
+    return adapt(
+        sources,
+        target_of(records, candidates.select(["left", "right"])),
+        dame_settings(**_with_backbone(task.dame.model_dump(exclude_none=True), place)),
+        seed=task.seed,
+        serializer=_serializer(task, place.root),
+        device=place.device,
+        checkpoints=place.cache / "checkpoints",
+    )
+
+
+def _with_backbone(given: dict[str, Any], place: Workplace) -> dict[str, Any]:
+    if "backbone" not in given:
+        return given
+    return given | {"backbone": model_source(given["backbone"], place.root)}
 
 
 def train_model(
@@ -69,6 +101,7 @@ def train_model(
     *,
     topics: LearnedTopics | None = None,
     previous: Matcher | None = None,
+    adapted: AdaptedMatcher | None = None,
 ) -> Model:
     """`records` is what a transformer reads. Its training resumes if it was interrupted."""
     light = train_light(
@@ -83,24 +116,25 @@ def train_model(
     apart = {"preset", "serializer", "max_rescored"}
     given = task.transformer.model_dump(exclude_none=True, exclude=apart)
     given["aligned"] = [(pair.left, pair.right) for pair in task.transformer.aligned]
-    if "backbone" in given:
-        given["backbone"] = model_source(given["backbone"], place.root)
+    scored = cache(lambda: light.score(corpus, features, None, place.executor))
     matcher = train_matcher(
         task.matcher,
         light,
         records,
         training_set,
-        settings_for(task.matcher, task.transformer.preset, **given),
+        settings_for(task.matcher, task.transformer.preset, **_with_backbone(given, place)),
         threshold=task.training.threshold,
         seed=task.seed,
         previous=previous,
         serializer=_serializer(task, place.root),
         device=place.device,
         checkpoints=place.cache / "checkpoints",
+        **({"adapted": adapted, "scored": scored()} if adapted else {}),
     )
-    if matcher.kind == "cascade" and 0 < (most := task.transformer.max_rescored) < len(features):
-        scored = light.score(corpus, features, None, place.executor)
-        matcher = matcher.rescoring_at_most(most, scored)
+    if matcher.kind in ("cascade", "dame") and 0 < (most := task.transformer.max_rescored) < len(
+        features
+    ):
+        matcher = matcher.rescoring_at_most(most, scored())
     if encoder := getattr(corpus, "encoder", None):  # `auto` might choose another for other records
         related = task.related.model_copy(update={"encoder": encoder})
         task = task.model_copy(update={"related": related})
@@ -134,6 +168,12 @@ def load_matcher(folder: Path, task: TaskSettings, root: Path) -> Matcher:
     if not (folder / "matcher.json").is_file():
         raise _damaged(folder)
     return Matcher.load(folder, _serializer(task, root))
+
+
+def load_adapted(folder: Path, task: TaskSettings, root: Path) -> AdaptedMatcher:
+    from machop_pipeline.adaptation.matcher import AdaptedMatcher
+
+    return AdaptedMatcher.load(folder, _serializer(task, root))
 
 
 def load_topics(folder: Path, task: TaskSettings) -> LearnedTopics | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,24 +11,31 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from machop_pipeline.blocking.affinity import RelatedCorpus, relate
+from machop_pipeline.blocking.affinity import RelatedCorpus, only_rows, relate, with_guests
+from machop_pipeline.blocking.shortlist import shortlist
 from machop_pipeline.blocking.top_k import top_k_pairs
 from machop_pipeline.matchers.neural.backbone import load_backbone
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.matchers.related import RelatedStart
-from machop_pipeline.processing.corpus import Corpus
-from machop_pipeline.processing.embeddings import embed, record_texts
+from machop_pipeline.processing.corpus import Corpus, index_text
+from machop_pipeline.processing.embeddings import embed, letters_read, record_texts
 from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.encoders import SentenceEncoder, choose_encoder
 from machop_pipeline.runtime.executor import LOCAL, Executor
-from machop_pipeline.runtime.records import Sides, pair_rows
+from machop_pipeline.runtime.records import Collection, Sides, pair_rows
 from machop_pipeline.runtime.settings import TaskSettings
 
 if TYPE_CHECKING:
     from machop_pipeline.injection.structures import Injected
     from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
+log = logging.getLogger(__name__)
+
 INJECT_ALL_UP_TO = 5000
+MOST_ENCODED = 50_000
+_FEW, _SHORTLISTED_A_RECORD = 5000, 8
+_LETTERS_ENCODED = 7_000_000  # about four minutes on two cores
+_SAMPLED_TEXTS = 500
 
 
 @dataclass(frozen=True)
@@ -52,28 +60,96 @@ def starting_point(task: TaskSettings, root: Path) -> Prior:
     return Prior.load(task.training.prior and root / task.training.prior)
 
 
-def embed_records(
-    sides: Sides, corpus: Corpus, task: TaskSettings, place: Workplace
-) -> RelatedCorpus:
-    shortlist = _shortlist(corpus, task, place.executor)
-    texts = [record_texts(sides.left.take(shortlist[shortlist < corpus.left_count]))]
-    if sides.right is not None:
-        rows = shortlist[shortlist >= corpus.left_count] - corpus.left_count
-        texts.append(record_texts(sides.right.take(rows)))
+def index_related(sides: Sides, task: TaskSettings, place: Workplace) -> RelatedCorpus:
+    """Indexes and encodes the records. Of a side that dwarfs the other, only a shortlist."""
     name = task.related.encoder
     if name == "auto":
-        name = choose_encoder([list(map(" ".join, side)) for side in texts])
-    source = model_source(name, place.root)
-    encoder = SentenceEncoder(source, place.cache, load_backbone, place.device)
-    encoded = embed([text for side in texts for text in side], encoder, task.related.passages)
+        name = choose_encoder([_sampled_texts(records) for records in _collections(sides)])
+    encoder, rows = _encoder(name, place), [np.arange(len(c)) for c in _collections(sides)]
+    if size := shortlist_size(sides, task):
+        larger = int(len(sides.partner) > len(sides.left))
+        many, few = _collections(sides)[:: 1 - 2 * larger]
+        rows[larger] = shortlist(many, few, size, encoder, place.executor)
+        log.warning(
+            f"{many.name}: only the {size:,} most promising of {len(many):,} records are ranked. "
+            "Raise related.max_encoded to rank more."
+        )
+    corpus, every = index_text(only_rows(sides, rows)), np.concatenate(rows)
+    chosen = _to_encode(corpus, task, place.executor)
+    encoded = _embed(sides, corpus, every, chosen, encoder, task.related.passages)
     vectors = np.zeros((len(corpus), encoded.shape[1]), np.float32)
-    vectors[shortlist] = encoded
-    return RelatedCorpus(**vars(corpus), encoder=name, **relate(corpus, vectors, place.executor))
+    vectors[chosen] = encoded
+    return relate(corpus, every, vectors, name, task.related.passages, place.executor)
 
 
-def _shortlist(corpus: Corpus, task: TaskSettings, executor: Executor) -> NDArray:
-    """The records to encode: of a very large collection, those best ranked by rare terms."""
-    most = task.related.max_encoded
+def embed_records(sides: Sides, corpus: Corpus, task: TaskSettings, place: Workplace) -> Corpus:
+    from dataclasses import replace
+
+    related = index_related(sides, task, place)
+    return replace(related, passages=np.array(related.passages))
+
+
+def covering(corpus: Corpus, sides: Sides, pairs: pa.Table, place: Workplace) -> Corpus:
+    """A corpus that can score these pairs, also where they reach outside its shortlist."""
+    if not isinstance(corpus, RelatedCorpus) or corpus.single:
+        return corpus
+    held = corpus.held_rows
+    rows = [np.union1d(*both) for both in zip(held, pair_rows(pairs), strict=True)]
+    is_new = np.concatenate([~np.isin(*both) for both in zip(rows, held, strict=True)])
+    if not is_new.any():
+        return corpus
+    is_guest = is_new.copy()
+    is_guest[~is_new] = ~corpus.is_member
+    wider, every = index_text(only_rows(sides, rows), uncounted=is_guest), np.concatenate(rows)
+    encoder = _encoder(corpus.encoder, place)
+    vectors = _embed(sides, wider, every, np.flatnonzero(is_new), encoder, corpus.passages)
+    return with_guests(corpus, wider, every, is_new, vectors, place.executor)
+
+
+def shortlist_size(sides: Sides, task: TaskSettings) -> int | None:
+    """How many records of the larger side are ranked, if not all."""
+    few, many = sorted((sides.left, sides.partner), key=len)
+    # Without top_k, the rules alone say which pairs are wanted.
+    if len(few) > _FEW or not any(rule.top_k for rule in task.blocking.rules.leaves()):
+        return None
+    if size := task.related.max_encoded:
+        return size if len(few) <= size < len(many) else None
+    affordable = int(_LETTERS_ENCODED / max(letters_read(many, task.related.passages), 1))
+    size = max(affordable, _SHORTLISTED_A_RECORD * len(few))
+    is_small = len(many) <= 2 * size or len(many) * len(few) <= task.related.all_pairs
+    return None if is_small and len(many) <= MOST_ENCODED else min(size, MOST_ENCODED)
+
+
+def _collections(sides: Sides) -> list[Collection]:
+    return [sides.left] if sides.right is None else [sides.left, sides.right]
+
+
+def _sampled_texts(records: Collection) -> list[str]:
+    rows = np.arange(0, len(records), len(records) // _SAMPLED_TEXTS + 1)
+    return list(map(" ".join, record_texts(records, rows)))
+
+
+def _encoder(name: str, place: Workplace) -> SentenceEncoder:
+    return SentenceEncoder(model_source(name, place.root), place.cache, load_backbone, place.device)
+
+
+def _embed(
+    sides: Sides,
+    corpus: Corpus,
+    rows: NDArray,
+    records: NDArray,
+    encoder: SentenceEncoder,
+    passages: int,
+) -> NDArray[np.float32]:
+    """Vectors for some of a corpus's records, whose rows in the collections are `rows`."""
+    on_left = records < corpus.left_count
+    texts = record_texts(sides.left, rows[records[on_left]])
+    return embed(texts + record_texts(sides.partner, rows[records[~on_left]]), encoder, passages)
+
+
+def _to_encode(corpus: Corpus, task: TaskSettings, executor: Executor) -> NDArray:
+    """Where a side is still very large, the records of it that are best ranked by rare terms."""
+    most = task.related.max_encoded or MOST_ENCODED
     sides = np.split(np.arange(len(corpus)), [corpus.left_count])
     if max(map(len, sides)) <= most:
         return np.arange(len(corpus))

@@ -11,7 +11,13 @@ from machop_pipeline.runtime.settings.processors import (
     SpamSettings,
 )
 from machop_pipeline.runtime.settings.section import Attribute
-from machop_pipeline.runtime.settings.task import FORMAT_VERSION, ProjectSettings, TaskSettings
+from machop_pipeline.runtime.settings.task import (
+    ADAPTING,
+    FORMAT_VERSION,
+    NO_SOURCE,
+    ProjectSettings,
+    TaskSettings,
+)
 from machop_pipeline.runtime.settings.training import (
     DeviceSettings,
     NegativeSettings,
@@ -20,11 +26,13 @@ from machop_pipeline.runtime.settings.training import (
 )
 
 __all__ = [
+    "ADAPTING",
     "Attribute",
     "BlockingSettings",
     "DeviceSettings",
     "DroppingSettings",
     "FORMAT_VERSION",
+    "NO_SOURCE",
     "InjectionSettings",
     "NearDuplicateSettings",
     "NegativeSettings",

@@ -87,4 +87,4 @@ class RelatedSettings(Section):
     encoder: str = "auto"
     passages: Count = 4
     all_pairs: Annotated[int, Field(ge=0)] = 500_000
-    max_encoded: Count = 50_000
+    max_encoded: Count | None = None

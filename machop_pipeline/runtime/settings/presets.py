@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-_TRANSFORMERS = ("sequenced", "siamese", "cascade")
+_TRANSFORMERS = ("sequenced", "siamese", "cascade", "dame")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "job-job": {

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    BeforeValidator,
     Field,
     ValidationInfo,
     field_validator,
@@ -21,6 +23,7 @@ from machop_pipeline.runtime.settings.section import (
     Section,
 )
 from machop_pipeline.runtime.settings.training import (
+    DameSection,
     DeviceSettings,
     NegativeSettings,
     TrainingSettings,
@@ -29,6 +32,23 @@ from machop_pipeline.runtime.settings.training import (
 
 FORMAT_VERSION = 1
 RELATED_K = 200
+ADAPTING = ("auto", "cascade", "dame")  # the matchers that use sources
+NO_SOURCE = (
+    "The matcher dame learns from other labelled data, and none is named. "
+    "Give --source DIR, or list tasks or folders under sources"
+)
+
+
+def _as_typed(given: Any) -> Any:
+    """One source may stand alone. Each counts once."""
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    if not isinstance(listed, list | tuple):
+        return listed
+    typed = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+    return [one for place, one in enumerate(typed) if one not in typed[:place]]
+
+
+Sources = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_typed)]
 
 
 class TaskSettings(Section):
@@ -38,9 +58,10 @@ class TaskSettings(Section):
     right: Path | None = None
     id: str | None = None
     relation: Annotated[Literal["same", "related"], AnyCase] = "same"
-    matcher: Annotated[Literal["auto", "light", "sequenced", "siamese", "cascade"], AnyCase] = (
-        "auto"
-    )
+    matcher: Annotated[
+        Literal["auto", "light", "sequenced", "siamese", "cascade", "dame"], AnyCase
+    ] = "auto"
+    sources: Sources = ()
     preset: Annotated[Literal["job-job", "job-resume"] | None, AnyCase] = None
     labels: Path | None = None
     injection: InjectionSettings = Field(default_factory=InjectionSettings)
@@ -51,6 +72,7 @@ class TaskSettings(Section):
     negatives: NegativeSettings = Field(default_factory=NegativeSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     transformer: TransformerSection = Field(default_factory=TransformerSection)
+    dame: DameSection = Field(default_factory=DameSection)
     device: DeviceSettings = Field(default_factory=DeviceSettings)
     strategy: Annotated[
         Literal[
@@ -68,6 +90,11 @@ class TaskSettings(Section):
     cardinality: Annotated[
         Literal["auto", "one-to-one", "one-to-many", "many-to-one", "many-to-many"], AnyCase
     ] = "auto"
+
+    @property
+    def adapts(self) -> bool:
+        """Whether its transformer is DAME, which starts from the sources."""
+        return bool(self.sources) and self.matcher in ADAPTING
 
     @classmethod
     def _expand(cls, value: Any) -> Any:
@@ -104,4 +131,11 @@ class ProjectSettings(Section):
                 raise ValueError(f"{name!r} cannot name a task. Use letters, digits, _ and -")
             if task.left is None:
                 raise ValueError(f"{name!r} has no input. Add 'left:' with the path of a file")
+            if name in task.sources:
+                raise ValueError(
+                    f"{name!r} is among its own sources. Remove it there: its labels count "
+                    f"anyway. For a folder of that name, write ./{name}"
+                )
+            if task.matcher == "dame" and not task.sources:
+                raise ValueError(f"{name!r} has no source. {NO_SOURCE}")
         return tasks

@@ -62,6 +62,26 @@ class TransformerSection(Section):
         return {"preset": value} if isinstance(value, str) else value
 
 
+class DameSection(Section):
+    """What is left out comes from the form."""
+
+    form: Annotated[Literal["shared", "paper"], AnyCase] = "shared"
+    backbone: str | None = None
+    layers: Annotated[int, Field(ge=0)] | None = None
+    max_length: Annotated[int, Field(ge=16)] | None = None
+    pairs_per_source: Annotated[int, Field(ge=0)] | None = None
+    epochs: Count | None = None
+    tuning_epochs: Count | None = None
+    batch_size: Count | None = None
+    learning_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    meta_target: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    adversarial: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"form": value} if isinstance(value, str) else value
+
+
 class DeviceSettings(Section):
     kind: Annotated[Literal["auto", "cuda", "mps", "cpu"], AnyCase] = "auto"
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], AnyCase] = "auto"
