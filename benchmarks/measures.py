@@ -1,11 +1,9 @@
 """Quality in percent, and the cost of a whole process."""
 
-import os
-import subprocess
-import time
-
 import numpy as np
 import pandas as pd
+
+from benchmarks.stopwatch import cost
 
 
 def precision_recall_f1(right: int, found: int, true: int) -> dict[str, float]:
@@ -41,13 +39,6 @@ def cluster_quality(found: pd.DataFrame, gold: pd.DataFrame) -> dict[str, float]
 
 def process_cost(command: list, runs: int = 5, **options: object) -> dict[str, float]:
     """The median wall-clock seconds and the peak memory, after one run to warm up."""
-    seconds, megabytes = [], []
-    for _ in range(runs + 1):
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"{command} failed")
-        seconds.append(time.perf_counter() - start)
-        megabytes.append(usage.ru_maxrss / 1024)
-    return {"seconds": float(np.median(seconds[1:])), "megabytes": round(max(megabytes[1:]))}
+    warm = [cost(command, **options) for _ in range(runs + 1)][1:]
+    seconds, megabytes = ([run[key] for run in warm] for key in ("seconds", "megabytes"))
+    return {"seconds": float(np.median(seconds)), "megabytes": max(megabytes)}
