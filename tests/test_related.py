@@ -91,15 +91,13 @@ def test_labels_teach_a_relation_that_is_not_likeness(tmp_path):
     assert precision(None) < 0.6 and precision(labels) > 0.9
 
 
-def test_a_large_task_keeps_the_top_k_and_encodes_only_its_shortlist(tmp_path, monkeypatch):
-    monkeypatch.setenv("MACHOP_CACHE", str(tmp_path))
-    left = frame({"l": "Tax lawyer", "n": "Night nurse"})
-    right = frame({f"x{n}": f"Sailor {n}" for n in range(30)} | {"L": "Lawyer", "N": "Nurse"})
+def test_one_large_collection_ranks_every_record_though_few_are_encoded():
+    records = {f"x{n}": f"Sailor {n}" for n in range(30)} | {"l": "Tax lawyer", "L": "Lawyer"}
     related = {"all_pairs": 0, "max_encoded": 4}
-    matches = match(left, right, relation="related", related=related, blocking={"k": 2}).matches
+    matches = match(frame(records), relation="related", related=related, blocking={"k": 2}).matches
 
-    assert best_of(matches) == {"l": "L", "n": "N"}
-    assert len(matches) <= 2 * 2 + 4 * 2
+    assert set(matches["left_id"]) == set(records) and best_of(matches)["l"] == "L"
+    assert len(matches) <= 2 * 2 * len(records)
     assert task_settings(relation="related").blocking.k == 200
 
 

@@ -24,7 +24,7 @@ from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.label_store import LABELS
 from machop_pipeline.runtime.records import Collection, Sides
 from machop_pipeline.runtime.settings import NO_SOURCE, TaskSettings
-from machop_pipeline.stages.preparing import Workplace, embed_records
+from machop_pipeline.stages.preparing import Workplace, index_related
 from machop_pipeline.stages.sources import read_folders, warn_of_unused_sources
 
 
@@ -39,9 +39,7 @@ def read_sides(left: Source, right: Source | None, id_column: str | None) -> Sid
 
 
 def blocked_corpus(sides: Sides, task: TaskSettings, place: Workplace) -> tuple[Corpus, pa.Table]:
-    corpus = index_text(sides)
-    if task.relation == "related":
-        corpus = embed_records(sides, corpus, task, place)
+    corpus = index_related(sides, task, place) if task.relation == "related" else index_text(sides)
     return corpus, block(sides, corpus, task, place.root)
 
 

@@ -20,12 +20,11 @@ from machop_pipeline.api.inputs import (
     workplace,
 )
 from machop_pipeline.blocking.audit import audit_blocking
-from machop_pipeline.blocking.candidates import candidates_of
 from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.locate import locate_labels, with_ids
 from machop_pipeline.labels.negatives import sample_negatives
 from machop_pipeline.labels.training_set import build_training_set
-from machop_pipeline.matchers.features import pair_features
+from machop_pipeline.matchers.screening import candidate_features
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.sources import Source
 from machop_pipeline.reporting.explanation import Explanation, locate_pair
@@ -40,7 +39,7 @@ from machop_pipeline.selection.estimate import AUDIT_TARGET, Estimate, estimate_
 from machop_pipeline.stages.advising import decide, pairs_to_label
 from machop_pipeline.stages.models import Model, adapt_model, may_use_transformer, train_model
 from machop_pipeline.stages.outputs import OUTPUT_FILES, Scorer, settle, write_outputs
-from machop_pipeline.stages.preparing import inject_topics, learn_topics, starting_point
+from machop_pipeline.stages.preparing import covering, inject_topics, learn_topics, starting_point
 from machop_pipeline.stages.sources import folder_source
 
 if TYPE_CHECKING:
@@ -160,7 +159,8 @@ def match(
         id=id, relation=relation, matcher=matcher, preset=preset, sources=sources, **settings
     )
     if out is not None:
-        refuse_overwriting([Path(out, name) for name in OUTPUT_FILES], [left, right])
+        in_sources = [Path(source, name) for source in task.sources for name in OUTPUT_FILES]
+        refuse_overwriting([Path(out, name) for name in OUTPUT_FILES], [left, right, *in_sources])
         check_writable(Path(out))
     raw, place = read_sides(left, right, task.id), workplace(task)
     anchors = Anchors(raw)
@@ -170,7 +170,7 @@ def match(
     sides = processed.sides
     corpus, blocked = blocked_corpus(sides, task, place)
     prior = starting_point(task, place.root)
-    features = prior.annotate(pair_features(corpus, candidates_of(blocked)))
+    features = candidate_features(corpus, blocked, prior, place.executor)
 
     located = locate_labels(given, sides)
     if len(located.unknown):
@@ -188,6 +188,7 @@ def match(
     if folders:
         domains = [folder_source(*named, task, topics, place) for named in folders.items()]
         adapted = adapt_model(task, domains, records, features, place)
+    corpus = covering(corpus, sides, located.pairs, place)
     model = train_model(
         task, corpus, features, training_set, prior, records, place, topics=topics, adapted=adapted
     )
@@ -212,7 +213,7 @@ def match(
         estimate=estimate_quality(decisions, located.pairs),
         past_cut=scorer.past_cut(blocked, resolution, task.seed),
         explain=scorer.explain,
-        experts=getattr(trained, "diagnostics", None),
+        experts=trained.diagnostics,
     )
     result = MatchResult(outcome, model, given, anchors, scorer, decisions)
     if out is not None:

@@ -55,7 +55,8 @@ def raw_collections(step: Step) -> Result:
 
 def _processors(bench: Workbench) -> Any:
     processors = bench.settings.processors
-    return processors.model_dump(), function_digests(processors.functions, bench.task)
+    functions = function_digests(processors.functions, bench.task)
+    return processors.model_dump(), functions, bench.settings.relation
 
 
 @asset(
@@ -74,7 +75,8 @@ def processed_entries(step: Step) -> Result:
     processed = process(step.raw, step.settings, step.task.root)
     step.draft.write_sides(processed.sides)
     step.draft.write(dropped=processed.dropped)
-    index_text(processed.sides).save(step.draft.folder / "corpus")
+    if step.settings.relation == "same":  # record_embeddings indexes only a shortlist
+        index_text(processed.sides).save(step.draft.folder / "corpus")
 
     sides = named_sides(processed.sides)
     kept, dropped = sum(map(len, sides.values())), len(processed.dropped)

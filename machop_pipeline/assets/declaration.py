@@ -73,16 +73,12 @@ class Step(Workbench):
 
     @cached_property
     def corpus(self) -> Corpus:
-        from safetensors.numpy import load_file
-
         from machop_pipeline.blocking.affinity import RelatedCorpus
         from machop_pipeline.processing.corpus import Corpus
 
-        corpus = Corpus.load(self.upstream["processed_entries"].folder / "corpus")
         if stored := self.upstream.get("record_embeddings"):
-            added: dict[str, Any] = load_file(stored.folder / "vectors.safetensors")
-            return RelatedCorpus(**vars(corpus), **added, encoder=stored.facts["counts"]["encoder"])
-        return corpus
+            return RelatedCorpus.load(stored.folder / "corpus")
+        return Corpus.load(self.upstream["processed_entries"].folder / "corpus")
 
 
 @dataclass(frozen=True)

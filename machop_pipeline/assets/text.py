@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from safetensors.numpy import save_file
-
 from machop_pipeline.assets.checks import Check, between
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
 from machop_pipeline.assets.fingerprints import model_digest
@@ -19,23 +17,20 @@ MAX_SHARE_WITHOUT_TOPIC = 0.5
 
 
 def _encoder(bench: Workbench) -> object:
-    related = bench.settings.related
-    shortlist = bench.settings.blocking.k
+    related, blocking = bench.settings.related, bench.settings.blocking
+    shortlist = blocking.k, any(rule.top_k for rule in blocking.rules.leaves())
     files = model_digest(related.encoder, bench.task)
-    return related.model_dump(exclude={"all_pairs"}), shortlist, files
+    return related.model_dump(), shortlist, files
 
 
 @asset("processed_entries", reads=_encoder, used_if=lambda task: task.relation == "related")
 def record_embeddings(step: Step) -> Result:
-    """One sentence vector per record, with its nearest neighbours. Vectors are cached."""
-    from machop_pipeline.stages.preparing import embed_records
+    """Each shortlisted record's terms, sentence vector and neighbours. Vectors are cached."""
+    from machop_pipeline.stages.preparing import index_related
 
-    plain = step.corpus
-    corpus = embed_records(step.sides, plain, step.settings, step.place)
-    added = {name: value for name, value in vars(corpus).items() if name not in vars(plain)}
-    encoder = added.pop("encoder")
-    save_file(added, step.draft.folder / "vectors.safetensors")
-    return Result({"encoded": int(corpus.vectors.any(axis=1).sum()), "encoder": encoder})
+    corpus = index_related(step.sides, step.settings, step.place)
+    corpus.save(step.draft.folder / "corpus")
+    return Result({"encoded": int(corpus.vectors.any(axis=1).sum()), "encoder": corpus.encoder})
 
 
 def _topic_examples(bench: Workbench) -> object:

@@ -208,11 +208,12 @@ def _matcher_settings(bench: Workbench) -> Any:
 def trained_matcher(step: Step) -> Result:
     """The matcher and its cut-off: the light matcher, and a transformer where one is used."""
     from machop_pipeline.stages.models import train_model
+    from machop_pipeline.stages.preparing import covering
 
     settings, pairs = step.settings, step.read("training_set")
     model = train_model(
         settings,
-        step.corpus,
+        covering(step.corpus, step.sides, step.read("labels"), step.place),
         step.read("pair_features"),
         pairs,
         load_prior(step),

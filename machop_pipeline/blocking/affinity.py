@@ -6,66 +6,46 @@ close to everything then pays for it, so that it does not head every list.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
-from machop_pipeline.blocking.top_k import LOOKAHEAD, term_vectors
+from machop_pipeline.blocking.dense_search import CELLS_A_SHARD, Block, exactly, search
+from machop_pipeline.blocking.spaces import Space, discounts_for, top
+from machop_pipeline.blocking.similarity import term_vectors
+from machop_pipeline.blocking.top_k import LOOKAHEAD
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.processing.embeddings import unit
 from machop_pipeline.runtime.executor import LOCAL, Executor
-from machop_pipeline.runtime.records import pair_table
-
-Result = TypeVar("Result")
+from machop_pipeline.runtime.records import Sides, pair_rows, pair_table
 
 START = "related_start"
-_TERM_SHARE = 0.45
 _NEIGHBOURS, _BORROWED = 5, 0.24
-_RIVALRY, _TEMPERATURE = 0.5, 0.1
 _IMAGINED_RECORDS = 20  # so that a tiny task does not take its own subject for the average
 _PARTNERS_OF_LARGER_SIDE = 10
-_CELLS = 2_000_000
-
-
-@dataclass(frozen=True)
-class _Space:
-    """Records as vectors with a sparse and a dense part."""
-
-    terms: sparse.csr_array
-    meanings: NDArray
-
-    def map_rows(
-        self,
-        work: Callable[[NDArray, NDArray], Result],
-        records: NDArray,
-        others: NDArray,
-        executor: Executor,
-    ) -> list[Result]:
-        """Call `work(some records, their similarity to all others)`. Each is -inf to itself."""
-        terms, meanings = self.terms[others].T.tocsr(), self.meanings[others].T
-
-        def shard(start: int, stop: int) -> Result:
-            rows = records[start:stop]
-            similarity = (self.terms[rows] @ terms).toarray() + self.meanings[rows] @ meanings
-            similarity[rows[:, None] == others] = -np.inf
-            return work(rows, similarity)
-
-        size = _CELLS // len(others) + 1
-        return executor.map_shards(shard, len(records), size=size, title="Comparing")
+_MOST_PAST_CUT, _LEAST_RANKS_PAST_CUT = 2_000_000, 10
 
 
 @dataclass(frozen=True)
 class RelatedCorpus(Corpus):
-    """A corpus with each record's sentence vector, numbered as its records are."""
+    """A corpus with each record's sentence vector. Of a shortlisted side it holds only some rows.
+
+    A guest is a record from outside the shortlist, taken in because a pair names it. It is
+    measured against the members, and changes nothing for them.
+    """
 
     encoder: str
+    passages: int
+    rows: NDArray[np.int32]  # each record's row in its collection, rising within a side
+    is_member: NDArray[np.bool_]
     vectors: NDArray[np.float32]  # zero where a record was not encoded
     neighbours: NDArray[np.int32]  # (records, neighbours)
     borrowed: NDArray[np.float32]  # likewise: the weight of each
@@ -74,23 +54,46 @@ class RelatedCorpus(Corpus):
 
     @cached_property
     def meanings(self) -> NDArray[np.float32]:
-        return _centred(self.vectors)
+        return centred(self.vectors, self.vectors[self.is_member])
+
+    @property
+    def held_rows(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        return self.rows[: self.left_count], self.rows[self.right_start :]
+
+    def records_of(self, pairs: pa.Table) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        ends = []
+        for held, rows in zip(self.held_rows, pair_rows(pairs), strict=True):
+            ends.append(np.searchsorted(held, rows).astype(np.int32))
+            if (held.take(ends[-1], mode="clip") != rows).any():
+                raise LookupError("A record is outside the shortlist. Call `covering` first.")
+        return ends[0], ends[1] + np.int32(self.right_start)
+
+    def save(self, folder: Path) -> None:
+        Corpus.save(replace(self), folder)  # a copy, without what is cached
+
+    def holds(self, pairs: pa.Table) -> NDArray[np.bool_]:
+        left, right = map(np.isin, pair_rows(pairs), self.held_rows)
+        return left & right
+
+    def held(self, sides: Sides) -> Sides:
+        """The records of these collections that the corpus holds."""
+        return only_rows(sides, self.held_rows)
+
+    def in_collections(self, pairs: pa.Table) -> pa.Table:
+        """Pairs of the `held` records, as rows of the whole collections."""
+        left, right = (h[rows] for h, rows in zip(self.held_rows, pair_rows(pairs), strict=True))
+        return pair_table(left, right, **{name: pairs[name] for name in pairs.column_names[2:]})
 
     def further_features(self, pairs: pa.Table, executor: Executor) -> dict[str, NDArray]:
-        a, b = self.records_of(pairs)
-        order, others = np.argsort(a, kind="stable"), _ends(self)[1]
-        in_order = a[order]
-        similarity, cosine = np.zeros((2, len(a)), np.float32)
+        (a, b), space, vectors = self.records_of(pairs), self._space, self.vectors
 
-        def gather(rows: NDArray, block: NDArray) -> None:
-            wanted = order[slice(*np.searchsorted(in_order, [rows[0], rows[-1] + 1]))]
-            similarity[wanted] = block[np.searchsorted(rows, a[wanted]), b[wanted] - others[0]]
-            for part in np.array_split(wanted, len(wanted) // 8192 + 1):
-                cosine[part] = np.einsum("ij,ij->i", self.vectors[a[part]], self.vectors[b[part]])
+        def shard(start: int, stop: int) -> NDArray:
+            one, other = a[start:stop], b[start:stop]
+            cosine = np.einsum("ij,ij->i", vectors[one], vectors[other])
+            return np.stack([space.paired(one, other), cosine])
 
-        if len(a):
-            self._space.map_rows(gather, np.unique(a), others, executor)
-        even, spread = self.scale
+        shards = executor.map_shards(shard, len(a), size=4096, title="Comparing")
+        (similarity, cosine), (even, spread) = np.hstack(shards), self.scale
         standing = (similarity - self.discounts[a] - self.discounts[b] - even) / spread
         return {
             START: _logit(standing),
@@ -119,11 +122,15 @@ class RelatedCorpus(Corpus):
         return {name: gap * slope for name, gap in gaps.items()} | {rest: base}
 
     def best_partners(self, k: int, all_pairs: int, executor: Executor = LOCAL) -> pa.Table:
-        """left, right, rank, in_cut. Ranks are among the partners of the smaller side's record."""
+        """left, right, rank, in_cut, as rows of the `held` records.
+
+        Ranks are among the partners of the smaller side's record.
+        """
         smaller, larger = sorted(_ends(self), key=len)
         small = len(smaller) * len(larger) <= all_pairs * (1 + self.single)
         cut = len(larger) if small else k
-        found = [self._ranked(smaller, larger, cut, cut * LOOKAHEAD, executor)]
+        past_cut = max(_MOST_PAST_CUT // len(smaller), _LEAST_RANKS_PAST_CUT)
+        found = [self._ranked(smaller, larger, cut, min(cut * LOOKAHEAD, cut + past_cut), executor)]
         if not (small or self.single):
             few = min(k, _PARTNERS_OF_LARGER_SIDE)
             encoded = larger[self.vectors[larger].any(axis=1)]
@@ -138,58 +145,143 @@ class RelatedCorpus(Corpus):
     def _ranked(
         self, records: NDArray, others: NDArray, cut: int, depth: int, executor: Executor
     ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        depth = min(depth, len(others) - self.single)
+        depth, discounts = min(depth, len(others) - self.single), self.discounts
 
-        def best(_: NDArray, block: NDArray) -> NDArray:
-            return others[_top(block - self.discounts[others], depth)].ravel()
+        def best(block: Block) -> NDArray:
+            return block.columns[top(block.similarity - discounts[block.columns], depth)]
 
-        partners = np.concatenate(self._space.map_rows(best, records, others, executor))
+        partners = search(self._space, records, others, best, executor, depth).ravel()
         rank = np.tile(np.arange(1, depth + 1, dtype=np.int32), len(records))
         return np.repeat(records, depth), partners, rank, rank <= cut
 
     @cached_property
-    def _space(self) -> _Space:
-        return _filled_out(_plain_space(self, self.meanings), self.neighbours, self.borrowed)
+    def _plain_space(self) -> Space:
+        return Space.blend(term_vectors(self), self.meanings)
+
+    @cached_property
+    def _space(self) -> Space:
+        return filled_out(self._plain_space, self.neighbours, self.borrowed)
 
 
-def relate(corpus: Corpus, vectors: NDArray, executor: Executor = LOCAL) -> dict[str, Any]:
-    """The arrays that make a RelatedCorpus of a corpus."""
-    plain, encoded = _plain_space(corpus, _centred(vectors)), np.flatnonzero(vectors.any(axis=1))
-    neighbours = np.zeros((len(corpus), min(_NEIGHBOURS, len(encoded) - 1)), np.int32)
-    borrowed = np.zeros(neighbours.shape, np.float32)
+def relate(
+    corpus: Corpus,
+    rows: NDArray,
+    vectors: NDArray,
+    encoder: str,
+    passages: int,
+    executor: Executor = LOCAL,
+) -> RelatedCorpus:
+    count = len(corpus)
+    shape = count, min(_NEIGHBOURS, int(vectors.any(axis=1).sum()) - 1)
+    related = RelatedCorpus(
+        **_fields(corpus),
+        encoder=encoder,
+        passages=passages,
+        rows=rows.astype(np.int32),
+        is_member=np.ones(count, bool),
+        vectors=vectors,
+        neighbours=np.zeros(shape, np.int32),
+        borrowed=np.zeros(shape, np.float32),
+        discounts=np.zeros(count, np.float32),
+        scale=np.zeros(2),
+    )
+    _place(related, related.is_member, executor)
+    related.scale[:] = _scale(related, executor)
+    return related
 
-    def find_neighbours(rows: NDArray, block: NDArray) -> None:
-        nearest = _top(block, neighbours.shape[1])
-        neighbours[rows] = encoded[nearest]
-        borrowed[rows] = _BORROWED * np.take_along_axis(block, nearest, 1).clip(0)
 
-    plain.map_rows(find_neighbours, encoded, encoded, executor)
-    space, (left, right) = _filled_out(plain, neighbours, borrowed), _ends(corpus)
-    discounts = np.zeros(len(corpus), np.float32)
+def with_guests(
+    known: RelatedCorpus,
+    corpus: Corpus,
+    rows: NDArray,
+    is_new: NDArray[np.bool_],
+    new_vectors: NDArray,
+    executor: Executor = LOCAL,
+) -> RelatedCorpus:
+    """`corpus` indexes the records of `known`, in their order, and the new ones among them."""
 
-    def discount(rows: NDArray, block: NDArray) -> None:
-        rivals = logsumexp(block.clip(-1) / _TEMPERATURE, axis=1)
-        discounts[rows] = _RIVALRY * _TEMPERATURE * rivals
+    def widened(values: NDArray, new: Any = 0) -> NDArray:
+        wide = np.empty((len(corpus), *values.shape[1:]), values.dtype)
+        wide[~is_new], wide[is_new] = values, new
+        return wide
 
-    for ends in [(left, right), (right, left)][: 2 - corpus.single]:
-        space.map_rows(discount, *ends, executor)
+    related = RelatedCorpus(
+        **_fields(corpus),
+        encoder=known.encoder,
+        passages=known.passages,
+        rows=rows.astype(np.int32),
+        is_member=widened(known.is_member, False),
+        vectors=widened(known.vectors, new_vectors),
+        neighbours=widened(np.flatnonzero(~is_new).astype(np.int32)[known.neighbours]),
+        borrowed=widened(known.borrowed),
+        discounts=widened(known.discounts),
+        scale=known.scale,
+    )
+    _place(related, is_new, executor)
+    return related
 
-    def discounted(rows: NDArray, block: NDArray) -> NDArray:
-        return (block - discounts[rows, None] - discounts[right])[np.isfinite(block)]
 
-    drawn = left[:: len(left) * len(right) // _CELLS + 1]
-    sample = np.concatenate(space.map_rows(discounted, drawn, right, executor))
+def only_rows(sides: Sides, rows: Sequence[NDArray]) -> Sides:
+    named = zip((sides.left, sides.right), rows, strict=False)
+    return Sides(*(c if len(kept) == len(c) else c.take(kept) for c, kept in named if c))
+
+
+def centred(vectors: NDArray, among: NDArray) -> NDArray[np.float32]:
+    """Less what all of the task's records have in common."""
+    common = among.sum(axis=0) / np.float32(among.any(axis=1).sum() + _IMAGINED_RECORDS)
+    return unit(vectors - common * vectors.any(axis=1, keepdims=True))
+
+
+def nearest_neighbours(
+    space: Space, records: NDArray, others: NDArray, executor: Executor
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Whom each record borrows from, and how much."""
+    count = min(_NEIGHBOURS, len(others) - 1)
+
+    def nearest(block: Block) -> NDArray:
+        best = top(block.similarity, count)
+        return np.stack([block.columns[best], np.take_along_axis(block.similarity, best, 1)], 1)
+
+    neighbours, similarity = search(space, records, others, nearest, executor).swapaxes(0, 1)
+    return neighbours.astype(np.int32), _BORROWED * similarity.clip(0).astype(np.float32)
+
+
+def filled_out(space: Space, neighbours: NDArray, borrowed: NDArray) -> Space:
+    count, width = neighbours.shape
+    places = np.repeat(np.arange(count), width), neighbours.ravel()
+    mixing = sparse.csr_array((borrowed.ravel(), places), (count, count))
+    return space.mixed(mixing + sparse.eye_array(count, dtype=np.float32))
+
+
+def _place(related: RelatedCorpus, is_new: NDArray[np.bool_], executor: Executor) -> None:
+    """Fills in the neighbours and then the discounts of new records, among the members."""
+    is_encoded = related.vectors.any(axis=1)
+    new, members = (np.flatnonzero(is_encoded & among) for among in (is_new, related.is_member))
+    found = nearest_neighbours(related._plain_space, new, members, executor)
+    related.neighbours[new], related.borrowed[new] = found
+
+    def discount(block: Block) -> NDArray:
+        return discounts_for(block.similarity, block.stands_for)
+
+    new = np.flatnonzero(is_new)
+    new_ends = np.split(new, [np.searchsorted(new, related.right_start)])
+    for records, others in zip(new_ends, _ends(related)[::-1], strict=True):
+        if len(records):
+            related.discounts[records] = search(related._space, records, others, discount, executor)
+
+
+def _scale(related: RelatedCorpus, executor: Executor) -> tuple[float, float]:
+    (left, right), discounts = _ends(related), related.discounts
+    # At least a few dozen rows, each against an even sample of the other side.
+    columns = right[:: len(right) * min(len(left), 40) // CELLS_A_SHARD + 1]
+    rows = left[:: len(left) * len(columns) // CELLS_A_SHARD + 1]
+    similarity = exactly(related._space, rows, columns, lambda block: block.similarity, executor)
+    sample = (similarity - discounts[rows, None] - discounts[columns])[np.isfinite(similarity)]
     sample = sample if len(sample) else np.zeros(1)
     # Even odds stand where about one partner is expected for each record of the larger side.
     related_share = min(1 / min(len(left), len(right)), 0.25)
     spread = max(float(sample.std()), 0.01)
-    return {
-        "vectors": vectors,
-        "neighbours": neighbours,
-        "borrowed": borrowed,
-        "discounts": discounts,
-        "scale": np.array([sample.mean() - spread * ndtri(related_share), spread]),
-    }
+    return sample.mean() - spread * ndtri(related_share), spread
 
 
 def _logit(standing: NDArray) -> NDArray:
@@ -197,34 +289,11 @@ def _logit(standing: NDArray) -> NDArray:
     return 2.5 * np.arcsinh(standing)
 
 
-def _ends(corpus: Corpus) -> tuple[NDArray, NDArray]:
-    records = np.arange(len(corpus), dtype=np.int32)
-    return records[: corpus.left_count], records[corpus.right_start :]
+def _ends(corpus: RelatedCorpus) -> tuple[NDArray, NDArray]:
+    """The members of each side."""
+    records = np.flatnonzero(corpus.is_member).astype(np.int32)
+    return records[records < corpus.left_count], records[records >= corpus.right_start]
 
 
-def _centred(vectors: NDArray) -> NDArray[np.float32]:
-    """Less what all of the task's records have in common."""
-    encoded = vectors.any(axis=1, keepdims=True)
-    common = vectors.sum(axis=0) / np.float32(encoded.sum() + _IMAGINED_RECORDS)
-    return unit(vectors - common * encoded)
-
-
-def _plain_space(corpus: Corpus, meanings: NDArray) -> _Space:
-    return _Space(term_vectors(corpus) * _TERM_SHARE**0.5, meanings * (1 - _TERM_SHARE) ** 0.5)
-
-
-def _filled_out(space: _Space, neighbours: NDArray, borrowed: NDArray) -> _Space:
-    count, width = neighbours.shape
-    places = np.repeat(np.arange(count), width), neighbours.ravel()
-    mixing = sparse.csr_array((borrowed.ravel(), places), (count, count))
-    mixing += sparse.eye_array(count, dtype=np.float32)
-    terms, meanings = mixing @ space.terms, mixing @ space.meanings
-    lengths = np.sqrt((terms * terms).sum(axis=1) + (meanings**2).sum(axis=1)).clip(1e-6)
-    return _Space(sparse.diags_array(1 / lengths).tocsr() @ terms, meanings / lengths[:, None])
-
-
-def _top(block: NDArray, count: int) -> NDArray[np.intp]:
-    """The columns of each row's largest values, best first."""
-    best = np.argpartition(-block, max(count - 1, 0), axis=1)[:, :count]
-    order = np.lexsort((best, -np.take_along_axis(block, best, 1)))
-    return np.take_along_axis(best, order, 1)
+def _fields(corpus: Corpus) -> dict[str, Any]:
+    return {field.name: getattr(corpus, field.name) for field in fields(corpus)}

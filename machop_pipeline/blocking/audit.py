@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.blocking.affinity import RelatedCorpus
 from machop_pipeline.blocking.rules import term_rule
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.reading.collections import find_column
@@ -73,6 +74,7 @@ def audit_blocking(
         status = "fail"
         remedy = (
             _deeper_top_k(found_by_k, total, settings)
+            or _longer_shortlist(missed, corpus)
             or (sides and _further_rule(missed, total, settings, sides))
             or f"No k up to {deepest} would pass. Check the missed pairs' labels, then try a much "
             "larger blocking.k, add a rule that pairs them, or lower blocking.min_recall."
@@ -119,6 +121,16 @@ def _deeper_top_k(found_by_k: dict[int, int], total: int, settings: BlockingSett
     has_top_k = any(rule.top_k for rule in settings.rules.union or [settings.rules])
     change = f"blocking.k: {k}" if has_top_k else f"A union with top_k, at blocking.k: {k},"
     return f"{change} would find {found_by_k[k]:,} and pass."
+
+
+def _longer_shortlist(missed: pa.Table, corpus: Corpus | None) -> str | None:
+    outside = (~corpus.holds(missed)).sum() if isinstance(corpus, RelatedCorpus) else 0
+    if not outside:
+        return None
+    return (
+        f"{outside:,} of the missed pairs have a record outside the shortlist. "
+        "Raise related.max_encoded, or lower blocking.min_recall."
+    )
 
 
 def _further_rule(

@@ -21,33 +21,46 @@ from machop_pipeline.runtime.settings import TaskSettings
 def block(
     sides: Sides, corpus: Corpus, settings: TaskSettings, root: Path, executor: Executor = LOCAL
 ) -> pa.Table:
-    """left, right, rank, blockers, in_cut, sorted by pair.
+    """left, right, rank, similarity, in_cut, blockers, sorted by pair.
 
     Rows with in_cut false are near neighbours that the rules left out. They are found even
     when no rule is top_k, so that the audit can tell what top_k would add.
     """
-    rules, max_pairs = settings.blocking.rules, settings.blocking.max_pairs
-    if isinstance(corpus, RelatedCorpus):
+    if isinstance(corpus, RelatedCorpus):  # the rules pair only what is on its shortlist
         near = corpus.best_partners(settings.blocking.k, settings.related.all_pairs, executor)
-    else:
-        near = top_k_pairs(corpus, settings.blocking.k, executor)
+        return corpus.in_collections(
+            _with_rules(near, corpus.held(sides), settings, root, executor)
+        )
+    near = top_k_pairs(corpus, settings.blocking.k, executor)
+    return _with_rules(near, sides, settings, root, executor)
+
+
+def _with_rules(
+    near: pa.Table, sides: Sides, settings: TaskSettings, root: Path, executor: Executor
+) -> pa.Table:
+    rules, max_pairs = settings.blocking.rules, settings.blocking.max_pairs
+    if rules.top_k:
+        finder = np.asarray(near["in_cut"]).astype(np.int32)
+        return near.append_column("blockers", pa.DictionaryArray.from_arrays(finder, ["", "top_k"]))
     near_keys = pair_keys(near)
     top_k = distinct(near_keys[near["in_cut"].to_numpy()])
     leaves = build_leaves(rules, sides, top_k, root, max_pairs)
     chosen = combine(rules, leaves).pairs(max_pairs, executor)
 
     keys = distinct(np.concatenate([near_keys, chosen]))
-    rank = np.zeros(len(keys), np.int32)
-    rank[np.searchsorted(keys, near_keys)] = near["rank"].to_numpy()
+    rows = np.full(len(keys), -1)
+    rows[np.searchsorted(keys, near_keys)] = np.arange(len(near))
+    findings = near.take(pa.array(rows, mask=rows < 0))
     places = np.searchsorted(keys, chosen)
     in_cut, finder = np.zeros(len(keys), bool), np.zeros(len(keys), np.int32)
     in_cut[places] = True
     finder[places], names = _finders(chosen, leaves.values())
     return pair_table(
         *to_rows(keys),
-        rank=pa.array(rank, mask=rank == 0),
-        blockers=pa.DictionaryArray.from_arrays(finder, pa.array(names, pa.string())),
+        rank=findings["rank"],
+        similarity=findings["similarity"],
         in_cut=in_cut,
+        blockers=pa.DictionaryArray.from_arrays(finder, pa.array(names, pa.string())),
     )
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from machop_pipeline.injection.sentences import Sentence, long_attributes, split_sentences
 from machop_pipeline.injection.topics import NONE, Classifier, Rules, job_topics, own_topics
+from machop_pipeline.reading.cells import blank_to_null
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides
 from machop_pipeline.runtime.settings import InjectionSettings
@@ -58,6 +61,14 @@ def inject(
     return Injected(Sides(*collections), dropped, dict(sorter.sentences))
 
 
+def _as_lines(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Each row's filled values, one a line."""
+    return reduce(
+        lambda one, other: pc.coalesce(pc.binary_join_element_wise(one, other, "\n"), one, other),
+        map(blank_to_null, columns),
+    )
+
+
 class _Sorter:
     def __init__(self, settings: InjectionSettings, model: Classifier | None) -> None:
         self.rules = Rules(settings)
@@ -75,36 +86,36 @@ class _Sorter:
     def structured(
         self, records: Collection, names: list[str], rows: ArrayLike | None
     ) -> Collection:
-        texts = records.attributes.select(names).to_pylist()
-        chosen = range(len(records)) if rows is None else np.unique(np.asarray(rows)).tolist()
-        split = {
-            row: [
+        long = records.attributes.select(names)
+        chosen = np.arange(len(records)) if rows is None else np.unique(np.asarray(rows, np.int64))
+        split = [
+            [
                 sentence
-                for name, text in texts[row].items()
+                for name, text in texts.items()
                 for sentence in split_sentences(text or "", name, self.rules)
             ]
-            for row in chosen
-        }
-        topic_of = self._topics({sentence for found in split.values() for sentence in found})
-        structures = [
-            self._grouped(split.get(row, []), topic_of)
-            or {UNSORTED: "\n".join(filter(None, texts[row].values()))}
-            for row in range(len(records))
+            for texts in long.take(chosen).to_pylist()
         ]
+        topic_of = self._topics({sentence for found in split for sentence in found})
+        structures = [self._grouped(found, topic_of) for found in split]
+        places = np.full(len(records), -1)
+        places[chosen] = [place if found else -1 for place, found in enumerate(structures)]
         table = records.attributes.drop_columns(names)
         columns = {name: table[name] for name in table.column_names}
         if "title" in columns:  # under the name that it had in the file, it would be read twice
             title = columns["title"]
             columns = {n: c for n, c in columns.items() if n == "title" or not c.equals(title)}
         for topic in dict.fromkeys([*self.rules.topics, UNSORTED]):
-            values = [structure.get(topic) or None for structure in structures]
             if topic in self.left_out:
                 continue
+            found = pa.array([structure.get(topic) or None for structure in structures], "string")
+            values = pa.chunked_array([found.take(pa.array(places, mask=places < 0))])
+            if topic == UNSORTED:
+                values = pc.if_else(places < 0, _as_lines(long.columns), values)
             if same := next((name for name in columns if name.casefold() == topic), None):
-                both = zip(columns.pop(same).to_pylist(), values, strict=True)
-                values = ["\n".join(filter(None, pair)) or None for pair in both]
-            if topic != UNSORTED or any(values):
-                columns[topic] = pa.array(values, pa.string())
+                values = _as_lines([columns.pop(same), values])
+            if topic != UNSORTED or values.null_count < len(values):
+                columns[topic] = values
         return replace(records, attributes=pa.table(columns), nested=None)
 
     def _topics(self, sentences: set[Sentence]) -> dict[Sentence, str]:

@@ -5,22 +5,36 @@ from __future__ import annotations
 import re
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from machop_pipeline.runtime.encoders import SentenceEncoder
 from machop_pipeline.runtime.records import Collection
 
-_PASSAGE = re.compile(r"\S.{0,298}(?:(?= )|$)|\S{1,120}")
+_PASSAGE_LETTERS = 299
+_PASSAGE = re.compile(rf"\S.{{0,{_PASSAGE_LETTERS - 1}}}(?:(?= )|$)|\S{{1,120}}")
 _TITLE = re.compile(r"(^|[\s_])(title|name|label|headline)$", re.IGNORECASE)
-_TITLE_SHARE = 0.35
+TITLE_SHARE = 0.35
 
 
-def record_texts(records: Collection) -> list[tuple[str, str]]:
-    """Each record's title, where a column is named like one, and the rest of its text."""
+def title_column(records: Collection) -> str | None:
     table = records.attributes
+    names = filter(_TITLE.search, sorted(table.column_names, key=str.casefold))
+    return max(names, key=lambda name: len(table[name].unique()), default=None)
+
+
+def letters_read(records: Collection, passages: int) -> float:
+    """About how much of a record the encoder reads, on average."""
+    columns = records.attributes.columns
+    letters = sum(np.asarray(pc.binary_length(column).fill_null(0)) for column in columns)
+    return float(np.minimum(letters, passages * _PASSAGE_LETTERS).mean())
+
+
+def record_texts(records: Collection, rows: ArrayLike) -> list[tuple[str, str]]:
+    """Each row's title, where a column is named like one, and the rest of its text."""
+    table, title = records.take(rows).attributes, title_column(records)
     names = sorted(table.column_names, key=str.casefold)
-    title = max(filter(_TITLE.search, names), key=lambda n: len(table[n].unique()), default=None)
     texts = []
     for record in table.select(names).to_pylist():
         head = record.pop(title, None) or ""
@@ -34,9 +48,9 @@ def embed(texts: list[tuple[str, str]], encoder: SentenceEncoder, most: int) -> 
     for row, (title, body) in enumerate(texts):
         passages = spread_passages(body, most)
         length = sum(map(len, passages))
-        parts += [(row, p, (1 - _TITLE_SHARE) * len(p) / length) for p in passages]
+        parts += [(row, p, (1 - TITLE_SHARE) * len(p) / length) for p in passages]
         if title:
-            parts.append((row, title, _TITLE_SHARE))
+            parts.append((row, title, TITLE_SHARE))
     rows, passages_read, weights = zip(*parts, strict=True)
     shares = sparse.csr_array((weights, (rows, range(len(rows)))), (len(texts), len(rows)))
     return unit(shares.astype(np.float32) @ encoder.encode(passages_read))

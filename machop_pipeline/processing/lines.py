@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from machop_pipeline.reading.pages import without_markup
 
@@ -45,15 +47,19 @@ def fold(text: str) -> str:
 
 
 def split_lines(text: str) -> list[Line]:
-    lines = []
-    for piece in _BREAK.split(unicodedata.normalize("NFC", without_markup(text))):
-        piece = " ".join(piece.split())
+    return list(each_line(text))
+
+
+def each_line(text: str) -> Iterator[Line]:
+    """Reads no further than it is asked to."""
+    text, start = unicodedata.normalize("NFC", without_markup(text)), 0
+    for end, following in chain(map(re.Match.span, _BREAK.finditer(text)), [(len(text), 0)]):
+        piece, start = " ".join(text[start:end].split()), following
         is_heading = bool(re.match(r"#+ |\*\*[^*]+\*\*:?$", piece))
         piece = re.sub(r"^#+ |\*\*+", "", piece).strip()
         mark = _MARK.match(piece)
         if re.search(r"\w", piece := piece[mark.end() if mark else 0 :]):
-            lines.append(Line(piece, bool(mark) and not is_heading, is_heading))
-    return lines
+            yield Line(piece, bool(mark) and not is_heading, is_heading)
 
 
 def unwrapped(lines: list[Line]) -> list[Line]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from machop_pipeline.processing.lines import fold, split_lines
+from machop_pipeline.processing.lines import each_line, fold
 from machop_pipeline.processing.spellings import change_where
 from machop_pipeline.reading.pages import without_markup
 from machop_pipeline.runtime.records import Collection
@@ -34,20 +35,20 @@ def with_titles(postings: Collection) -> Collection:
     titles = columns[source] if source else pa.nulls(len(postings), pa.string())
     if source and source.casefold() == "title":
         del columns[source]
-    if titles.null_count:
-        for column in sorted(columns.values(), key=lambda c: -c.nbytes)[:2]:
-            untitled = pc.if_else(titles.is_null(), column, None).to_pylist()
-            titles = pc.coalesce(titles, pa.array(map(_title_in, untitled), pa.string()))
+    for column in sorted(columns.values(), key=lambda c: -c.nbytes)[:2]:
+        untitled = titles.is_null()
+        found = (_title_in(text.as_py()) for text in column.filter(untitled))
+        titles = pc.replace_with_mask(titles, untitled, pa.array(found, titles.type))
     return replace(postings, attributes=pa.table({"title": titles} | columns | {"title": titles}))
 
 
 def _plain(texts: pa.Array) -> pa.Array:
-    return pa.array(map(without_markup, texts.to_pylist()), pa.string())
+    return pa.array((without_markup(text.as_py()) for text in texts), pa.string())
 
 
 def _title_in(text: str | None) -> str | None:
     """What follows the label `Job title`, or else the start of the first line."""
-    lines = split_lines(text or "")[:5]
+    lines = list(islice(each_line(text or ""), 5))
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         label, rest = line.labelled() or ("", "")
         if re.fullmatch("|".join(_TITLE_NAMES[:2]), label) and (rest or following):

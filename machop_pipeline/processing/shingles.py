@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +15,43 @@ from machop_pipeline.processing import tokens
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TERMS_A_STEP = 4_000_000
+_BYTES_A_SHARD, _MOST_TEXTS_A_SHARD = 8_000_000, 65_536
 
 Texts: TypeAlias = "pa.Array | pa.ChunkedArray"
 
 
-def words(texts: Texts) -> pa.ListArray:
+class Words(NamedTuple):
+    offsets: NDArray[np.int32]  # where each text's words start
+    numbers: NDArray[np.int32]  # into `distinct`
+    distinct: pa.Array
+
+
+def words(texts: Texts) -> Words:
     """Each text's words in order, folded and split as the matcher does it."""
-    chunks = pc.utf8_split_whitespace(_folded(texts))
+    chunks = pc.utf8_split_whitespace(_whole(texts))
     distinct = chunks.flatten().dictionary_encode()
-    spelled = pc.utf8_split_whitespace(tokens.spell_out(distinct.dictionary)).take(distinct.indices)
-    rows = pc.list_parent_indices(chunks).take(pc.list_parent_indices(spelled))
-    filled = pc.not_equal(spelled.flatten(), "")
-    return _grouped(spelled.flatten().filter(filled), rows.filter(filled).to_numpy(), len(texts))
+    spelled = pc.utf8_split_whitespace(tokens.spell_out(tokens.fold(distinct.dictionary)))
+    filled = np.asarray(pc.not_equal(spelled.flatten(), ""))
+    numbered = spelled.flatten().filter(filled).dictionary_encode()
+    starts = np.append(0, np.cumsum(filled))[np.asarray(spelled.offsets)]
+    in_chunks = pa.ListArray.from_arrays(starts, numbered.indices).take(distinct.indices)
+    offsets = np.asarray(in_chunks.offsets)[np.asarray(chunks.offsets)]
+    return Words(offsets, np.asarray(in_chunks.flatten()), numbered.dictionary)
+
+
+def word_sets(texts: Texts) -> tuple[sparse.csr_array, pa.Array]:
+    """Which words each text holds, and the distinct words."""
+    offsets, numbers, distinct = words(texts)
+    held = np.ones(len(numbers), bool), numbers, offsets
+    # Turning the matrix twice sorts it in linear time, which makes the repeats cheap to drop.
+    sets = sparse.csr_array(held, (len(texts), len(distinct))).tocsc()
+    sets.sum_duplicates()
+    return sets.tocsr(), distinct
+
+
+def texts_a_shard(text_bytes: int, count: int) -> int:
+    """So that the words of one shard take little memory, however long the texts are."""
+    return int(np.clip(_BYTES_A_SHARD * count // max(text_bytes, 1), 1, _MOST_TEXTS_A_SHARD))
 
 
 def whole_values(texts: Texts) -> sparse.csr_array:
@@ -37,10 +62,13 @@ def whole_values(texts: Texts) -> sparse.csr_array:
 
 
 def word_grams(texts: Texts, n: int, ignored: Sequence[str] = ()) -> sparse.csr_array:
-    lists = words(texts)
-    kept = pc.invert(pc.is_in(lists.flatten(), words(pa.array(ignored, pa.string())).flatten()))
-    symbols = lists.flatten().filter(kept).dictionary_encode().indices.to_numpy()
-    return _grams(pc.list_parent_indices(lists).filter(kept).to_numpy(), symbols, n, len(texts))
+    offsets, numbers, distinct = words(texts)
+    is_ignored = pc.is_in(distinct, words(pa.array(ignored, pa.string())).distinct)
+    kept, rows = (
+        ~np.asarray(is_ignored)[numbers],
+        np.repeat(np.arange(len(texts)), np.diff(offsets)),
+    )
+    return _grams(rows[kept], numbers[kept], n, len(texts))
 
 
 def letter_grams(texts: Texts, q: int) -> sparse.csr_array:
@@ -74,13 +102,12 @@ def jaccard(
     return shared / np.maximum(either, 1)
 
 
+def _whole(texts: Texts) -> pa.Array:
+    return (texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts).fill_null("")
+
+
 def _folded(texts: Texts) -> pa.Array:
-    whole = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    return tokens.fold(whole.fill_null(""))
-
-
-def _grouped(values: pa.Array, rows: NDArray, count: int) -> pa.ListArray:
-    return pa.ListArray.from_arrays(np.searchsorted(rows, np.arange(count + 1)), values)
+    return tokens.fold(_whole(texts))
 
 
 def _grams(rows: NDArray, symbols: NDArray, n: int, count: int) -> sparse.csr_array:

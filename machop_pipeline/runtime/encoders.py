@@ -26,7 +26,6 @@ MAX_TOKENS = 128
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # a small batch stays in the processor's cache
 _SORTED_AT_ONCE = 8192
 _ENGLISH_SHARE = 0.7
-_SAMPLED_TEXTS = 500
 
 
 def user_cache() -> Path:
@@ -34,8 +33,8 @@ def user_cache() -> Path:
     return Path(os.environ.get("MACHOP_CACHE") or Path(home, "machop"))
 
 
-def choose_encoder(collections: Sequence[Sequence[str]]) -> str:
-    """The English encoder if its vocabulary holds most words of every collection."""
+def choose_encoder(samples: Sequence[Sequence[str]]) -> str:
+    """The English encoder if its vocabulary holds most words of each collection's sample."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
@@ -47,8 +46,8 @@ def choose_encoder(collections: Sequence[Sequence[str]]) -> str:
             "or set related.encoder to a folder that holds a sentence encoder."
         ) from error
     vocabulary = json.loads(Path(file).read_bytes())["model"]["vocab"]
-    for texts in collections:
-        sample = " ".join(text[:2000] for text in texts[:: len(texts) // _SAMPLED_TEXTS + 1])
+    for texts in samples:
+        sample = " ".join(text[:2000] for text in texts)
         # Short words are in that vocabulary whatever their language.
         words = re.findall(r"[^\W\d_]{4,}|[^\W\x00-\u024f]+", sample.lower())
         if sum(word in vocabulary for word in words) < _ENGLISH_SHARE * len(words):

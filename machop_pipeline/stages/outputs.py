@@ -22,7 +22,7 @@ from machop_pipeline.runtime.records import Sides
 from machop_pipeline.runtime.settings import TaskSettings
 from machop_pipeline.selection.past_cut import PastCut, sample_past_cut
 from machop_pipeline.stages.models import Model
-from machop_pipeline.stages.preparing import Workplace
+from machop_pipeline.stages.preparing import Workplace, covering
 
 MATCHES, CLUSTERS, REPORT = "matches.csv", "clusters.csv", "report.html"
 OUTPUT_FILES = (MATCHES, CLUSTERS, REPORT, REVIEW)
@@ -42,12 +42,14 @@ class Scorer:
     def score(self, pairs: pa.Table | None = None) -> pa.Table:
         """left, right, score, rescored, for the given pairs or else the candidates."""
         place = self.place
+        corpus = self.corpus if pairs is None else covering(self.corpus, self.sides, pairs, place)
         return self.matcher.score(
-            self.corpus, self.features, self.records, pairs, place.executor, place.device
+            corpus, self.features, self.records, pairs, place.executor, place.device
         )
 
     def explain(self, scored: pa.Table) -> list[Explanation]:
-        return explain_pairs(self.matcher, self.corpus, self.sides, self.records, scored)
+        corpus = covering(self.corpus, self.sides, scored, self.place)
+        return explain_pairs(self.matcher, corpus, self.sides, self.records, scored)
 
     def past_cut(self, blocked: pa.Table, resolution: Resolution, seed: int) -> PastCut | None:
         return sample_past_cut(blocked, resolution, self.score, seed)

@@ -82,13 +82,6 @@ def index_related(sides: Sides, task: TaskSettings, place: Workplace) -> Related
     return relate(corpus, every, vectors, name, task.related.passages, place.executor)
 
 
-def embed_records(sides: Sides, corpus: Corpus, task: TaskSettings, place: Workplace) -> Corpus:
-    from dataclasses import replace
-
-    related = index_related(sides, task, place)
-    return replace(related, passages=np.array(related.passages))
-
-
 def covering(corpus: Corpus, sides: Sides, pairs: pa.Table, place: Workplace) -> Corpus:
     """A corpus that can score these pairs, also where they reach outside its shortlist."""
     if not isinstance(corpus, RelatedCorpus) or corpus.single:
@@ -100,8 +93,8 @@ def covering(corpus: Corpus, sides: Sides, pairs: pa.Table, place: Workplace) ->
         return corpus
     is_guest = is_new.copy()
     is_guest[~is_new] = ~corpus.is_member
-    wider, every = index_text(only_rows(sides, rows), uncounted=is_guest), np.concatenate(rows)
-    encoder = _encoder(corpus.encoder, place)
+    wider = index_text(only_rows(sides, rows), uncounted=is_guest, layout=corpus.layout)
+    encoder, every = _encoder(corpus.encoder, place), np.concatenate(rows)
     vectors = _embed(sides, wider, every, np.flatnonzero(is_new), encoder, corpus.passages)
     return with_guests(corpus, wider, every, is_new, vectors, place.executor)
 
