@@ -29,7 +29,7 @@ from machop_pipeline.labels.training_set import build_training_set
 from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.light_training import train_light
-from machop_pipeline.matchers.neural.batches import CPU_BATCH
+from machop_pipeline.matchers.neural.batches import CPU_TOKENS, length_buckets
 from machop_pipeline.matchers.neural.matcher import train_transformer
 from machop_pipeline.matchers.neural.settings import TransformerSettings, preset
 from machop_pipeline.matchers.prior import Prior
@@ -189,8 +189,8 @@ def ditto(size: int) -> None:
     for name, task in tasks.items():
         sample, start = _sample(task.candidates, size), time.process_time()
         model.logits(*with_records(sample, task.sides))
-        seconds, lengths = time.process_time() - start, np.sort(tokens(sample, task))[::-1]
-        padded = np.repeat(lengths[::CPU_BATCH], CPU_BATCH)[:size].sum()
+        seconds, lengths = time.process_time() - start, np.array(tokens(sample, task))
+        padded = sum(len(rows) * lengths[rows[0]] for rows in length_buckets(lengths, CPU_TOKENS))
         typical = np.mean(tokens(_sample(task.candidates, 500), task))
         trained = len(task.splits["train"]) * np.mean(
             tokens(_sample(task.splits["train"], 500), task)

@@ -39,7 +39,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Matcher:
-    kind: str  # what scores: light, cascade, sequenced or siamese
+    kind: str  # what scores: light, cascade, dame, sequenced or siamese
     light: LightMatcher
     threshold: float
     summary: dict[str, Any]
@@ -48,6 +48,15 @@ class Matcher:
     attempt: Attempt | None = None
     rejected: Matcher | None = None  # a cascade that validated no better; not saved
     band: float = UNSURE  # how near to the cut-off's logit a cascade rescores
+
+    @property
+    def is_cascade(self) -> bool:
+        return self.kind in ("cascade", "dame")
+
+    @property
+    def diagnostics(self) -> dict[str, Any] | None:
+        """DAME's, for the report."""
+        return getattr(self.transformer, "diagnostics", None)
 
     def score(
         self,
@@ -67,7 +76,7 @@ class Matcher:
         chosen = np.full(len(scores), self.transformer is not None)
         if self.transformer and self.fusion:
             light = _logits(scored)
-            if self.kind == "cascade":
+            if self.is_cascade:
                 chosen = unsure(light, self.threshold, self.band)
             read = self.transformer.logits(*with_records(scored.filter(chosen), records), device)
             scores[chosen] = expit(self.fusion.logits(light[chosen], read)).round(6)
@@ -114,9 +123,11 @@ class Matcher:
             if stored["format"] > FORMAT_VERSION:
                 raise InputError(f"{folder} was saved by a newer Machop. Upgrade machop-pipeline.")
             if stored["kind"] != "light":
+                from machop_pipeline.adaptation.matcher import AdaptedMatcher
                 from machop_pipeline.matchers.neural.matcher import TransformerMatcher
 
-                transformer = TransformerMatcher.load(folder / _TRANSFORMER, serializer)
+                kind = AdaptedMatcher if stored["kind"] == "dame" else TransformerMatcher
+                transformer = kind.load(folder / _TRANSFORMER, serializer)
                 fusion = Fusion(**stored["fusion"])
             attempt = stored["attempt"] and Attempt(**stored["attempt"])
             described = stored["threshold"], stored["summary"]

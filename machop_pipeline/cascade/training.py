@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from machop_pipeline.adaptation.domains import NO_SOURCE
 from machop_pipeline.cascade.fusion import calibrate, fuse, held_out_fused, is_better, unsure
 from machop_pipeline.cascade.matcher import Attempt, Matcher, light_only, with_records
 from machop_pipeline.matchers.light import LightMatcher
@@ -24,11 +25,12 @@ from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Sides, find_pairs
 
 if TYPE_CHECKING:
+    from machop_pipeline.adaptation.matcher import AdaptedMatcher
     from machop_pipeline.matchers.neural.matcher import TransformerMatcher
 
 log = logging.getLogger(__name__)
 
-KINDS = ("auto", "light", "sequenced", "siamese", "cascade")
+KINDS = ("auto", "light", "sequenced", "siamese", "cascade", "dame")
 CASCADE_FROM = 1000  # labels
 MIN_PER_CLASS = 10
 _MIN_UNSURE_PER_CLASS = 8  # among the validation pairs; with fewer, no gain can be told from luck
@@ -39,7 +41,7 @@ _CURVE_PAIRS = 100
 
 def settings_for(kind: str, name: str = "default", **overrides: Any) -> TransformerSettings:
     """A preset as a matcher of this kind uses it. A cascade's default is the cheaper one."""
-    if name == "default" and kind in ("auto", "cascade"):
+    if name == "default" and kind in ("auto", "cascade", "dame"):
         depth = {} if "backbone" in overrides else {"layers": 3}
         overrides = depth | {"epochs": 2, "token_budget": 150_000} | overrides
     return preset(name, **overrides)
@@ -59,13 +61,24 @@ def train_matcher(
     device: Device = AUTO,
     checkpoints: Path | None = None,
     on_epoch: Callable[[dict[str, float]], None] | None = None,
+    adapted: AdaptedMatcher | None = None,
+    scored: pa.Table | None = None,
 ) -> Matcher:
     """`light` comes fresh from training on the same labels. `threshold` is the user's own.
 
     `auto` reuses the `previous` matcher's transformer, or its lack of one, until labels double.
+    With `adapted`, a cascade's transformer is DAME, and `scored` is the candidates' light scores.
     """
     if kind not in KINDS:
         raise InputError(f"unknown matcher {kind!r}. Choose from: {', '.join(KINDS)}.")
+    if kind == "dame" and adapted is None:
+        raise InputError(NO_SOURCE)
+    if adapted and kind in ("auto", "cascade", "dame"):
+        from machop_pipeline.cascade.adapting import adapted_cascade
+
+        assert scored is not None
+        usable = _usable(training_set, seed)
+        return adapted_cascade(light, adapted, records, usable, scored, seed, device, checkpoints)
     count, matches = light.summary["labels"], light.summary["matches"]
     too_few = min(matches, count - matches) < MIN_PER_CLASS
     if kind == "light" or (kind == "auto" and (too_few or count < CASCADE_FROM)):
@@ -76,9 +89,7 @@ def train_matcher(
             f"among the labels, which hold {matches:,} and {count - matches:,}. "
             "Label more pairs, or use the matcher auto."
         )
-    usable = training_set.filter(np.asarray(training_set["origin"]) != "audit")
-    usable = usable.sort_by([("left", "ascending"), ("right", "ascending")])
-    usable = usable.take(np.random.default_rng(seed).permutation(len(usable)))
+    usable = _usable(training_set, seed)
     options = {"serializer": serializer, "checkpoints": checkpoints, "on_epoch": on_epoch}
     trainer = _Trainer(records, settings, seed, device, options)
     if kind in ("sequenced", "siamese"):
@@ -92,6 +103,12 @@ def train_matcher(
         note = f"The light matcher scores alone. {error}"
         log.warning(note)
         return light_only(light, note=note)
+
+
+def _usable(training_set: pa.Table, seed: int) -> pa.Table:
+    usable = training_set.filter(np.asarray(training_set["origin"]) != "audit")
+    usable = usable.sort_by([("left", "ascending"), ("right", "ascending")])
+    return usable.take(np.random.default_rng(seed).permutation(len(usable)))
 
 
 @dataclass(frozen=True)
@@ -121,6 +138,17 @@ class _Trainer:
             **self.options,
         )
 
+    def speed_up(
+        self,
+        transformer: TransformerMatcher,
+        validation: pa.Table,
+        logits: NDArray,
+        f1_of: Callable[[NDArray], float],
+    ) -> None:
+        if _smaller_class(validation) >= _MIN_UNSURE_PER_CLASS:
+            read = with_records(validation, self.records)
+            transformer.choose_precision(*read, f1_of, logits, self.device)
+
 
 def _alone(
     light: LightMatcher, usable: pa.Table, trainer: _Trainer, threshold: float | None
@@ -133,9 +161,16 @@ def _alone(
     transformer = trainer.train(pairs.take(order), validation)
     logits = transformer.validation_logits if len(validation) else np.zeros(0)
     assert logits is not None
-    fusion = calibrate(logits, _is_match(validation))
+    is_match = _is_match(validation)
+    fusion = calibrate(logits, is_match)
     scores = expit(fusion.logits(np.zeros_like(logits), logits))
     threshold = best_cut_off(scores) if threshold is None else threshold
+    trainer.speed_up(
+        transformer,
+        validation,
+        logits,
+        lambda read: f1_score(expit(fusion.logits(0 * read, read)) >= threshold, is_match),
+    )
     kind = trainer.settings.architecture
     summary = light.summary | _training_summary(transformer)
     summary |= {"matcher": kind, "validation_f1": _fair_f1(scores >= threshold, validation)}
@@ -209,7 +244,18 @@ def _fused(
     }
     fusion = fuse(before[rows], read, is_match[rows])
     cascade = Matcher("cascade", light, light.threshold, summary, transformer, fusion)
-    return cascade, is_better(after[rows], before[rows], is_match[rows])
+
+    def f1_of(logits: NDArray) -> float:
+        fused = before.copy()
+        fused[rows] = fusion.logits(before[rows], logits)
+        return f1_score(expit(fused) >= light.threshold, is_match)
+
+    better = is_better(after[rows], before[rows], is_match[rows])
+    if better and transformer.cpu_precision == "fp32":
+        trainer.speed_up(transformer, validation.take(rows), read, f1_of)
+        if transformer.cpu_precision != "fp32":  # the fusion is fitted to what it will be given
+            return _fused(light, transformer, validation, trainer)
+    return cascade, better
 
 
 def _fall_back(

@@ -66,9 +66,19 @@ def _best_precision(kind: str) -> str:
 
     if kind == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    # Emulated bf16 is many times slower than fp32.
-    abilities = torch.cpu.get_capabilities() if kind == "cpu" else {}
-    return "bf16" if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else "fp32"
+    return "bf16" if kind == "cpu" and "bf16" in fast_cpu_precisions() else "fp32"
+
+
+def fast_cpu_precisions() -> list[str]:
+    """Those that this processor has instructions for. Emulated, they are slower than fp32."""
+    import torch
+
+    has = torch.cpu.get_capabilities().get
+    present = {
+        "bf16": has("avx512_bf16") or has("amx_bf16"),
+        "int8": has("avx2") and torch.backends.mkldnn.is_available(),
+    }
+    return [precision for precision in present if present[precision]]
 
 
 def _lock(kind: str) -> AbstractContextManager[Any]:

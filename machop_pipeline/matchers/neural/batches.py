@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -20,14 +20,15 @@ from machop_pipeline.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
-CPU_BATCH, GPU_BATCH = 16, 256  # when scoring
+CPU_TOKENS, GPU_TOKENS = 1024, 32_768  # in a batch that is scored
+_ALIKE = 0.8
 
 
 def collate(examples: Sequence[Example], device: Device) -> Batch:
     batch = {}
-    for name in examples[0]:
+    for name, first in examples[0].items():
         width = max(len(example[name]) for example in examples)
-        padded = np.zeros((len(examples), width), np.int64)
+        padded = np.zeros((len(examples), width, *first.shape[1:]), first.dtype)
         for row, example in zip(padded, examples, strict=True):
             row[: len(example[name])] = example[name]
         batch[name] = torch.from_numpy(padded).to(device.kind)
@@ -65,20 +66,51 @@ class Splitter:
             torch.cuda.empty_cache()
 
 
+class Output(nn.Module):
+    """A network, asked for something other than its logits."""
+
+    def __init__(self, network: nn.Module, ask: Callable[[Any, Batch], Tensor]) -> None:
+        super().__init__()
+        self.network, self.ask = network, ask
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.ask(self.network, batch)
+
+
 def predict(network: nn.Module, examples: Sequence[Example], device: Device) -> Tensor:
     """The network's output for each of one or more examples, on the CPU."""
+    rows, outputs = zip(*batch_outputs(network, examples, device), strict=True)
+    return torch.cat(outputs)[np.argsort(np.concatenate(rows))]
+
+
+def batch_outputs(
+    network: nn.Module, examples: Sequence[Example], device: Device
+) -> Iterator[tuple[NDArray, Tensor]]:
+    """The rows of each batch, and the network's output for them."""
     network.to(device.kind).eval()
-    order = np.argsort([-token_count(example) for example in examples], kind="stable")
-    size = CPU_BATCH if device.kind == "cpu" else GPU_BATCH
-    splitter, outputs = Splitter(size), []
+    lengths = np.array([token_count(example) for example in examples])
+    buckets = length_buckets(lengths, CPU_TOKENS if device.kind == "cpu" else GPU_TOKENS)
+    splitter = Splitter(len(examples))
 
-    def work(parts: list[NDArray]) -> list[Tensor]:
-        batches = (collate([examples[row] for row in part], device) for part in parts)
-        return [network(batch).float().cpu() for batch in batches]
+    def work(parts: list[NDArray]) -> list[tuple[NDArray, Tensor]]:
+        with torch.no_grad(), device.autocast():
+            return [
+                (part, network(collate([examples[row] for row in part], device)).float().cpu())
+                for part in parts
+            ]
 
-    with torch.no_grad(), device.autocast():
-        for start in tqdm(
-            range(0, len(order), size), "Reading", delay=1, leave=False, disable=None
-        ):
-            outputs += splitter.run(order[start : start + size], work)
-    return torch.cat(outputs)[np.argsort(order)]
+    for rows in tqdm(buckets, "Reading", delay=1, leave=False, disable=None):
+        yield from splitter.run(rows, work)
+
+
+def length_buckets(lengths: NDArray, tokens: int) -> list[NDArray]:
+    """Batches of at most so many tokens with their padding, of which they have little."""
+    order = np.argsort(-lengths, kind="stable")
+    falling, buckets, start = lengths[order], [], 0
+    while start < len(order):
+        longest = falling[start]
+        alike = int((falling[start : start + tokens] >= _ALIKE * longest).sum())
+        size = min(alike, max(tokens // longest, 1))
+        buckets.append(order[start : start + size])
+        start += size
+    return buckets

@@ -15,7 +15,7 @@ from machop_pipeline.matchers.neural.serializer import Marker, Piece
 from machop_pipeline.matchers.neural.settings import TransformerSettings
 from machop_pipeline.matchers.neural.truncation import equal_shares, within_attribute
 
-Example = dict[str, NDArray[np.int64]]
+Example = dict[str, NDArray]
 
 # A token's mark is 0, a Marker, or says how it occurs in the other record and how rare it is.
 FIRST_TOKEN_MARK = len(Marker) + 1
@@ -181,4 +181,5 @@ def attribute_places(record: Tokenized, kept: NDArray, places: NDArray) -> dict[
 
 
 def token_count(example: Example) -> int:
-    return sum(len(values) for name, values in example.items() if name.endswith("ids"))
+    """An example that a backbone has already read counts its states."""
+    return sum(len(values) for name, values in example.items() if name.endswith(("ids", "states")))

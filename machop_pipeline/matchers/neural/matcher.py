@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from machop_pipeline.matchers.neural.batches import predict
 from machop_pipeline.matchers.neural.inputs import Example, Inputs, Tokenized
 from machop_pipeline.matchers.neural.networks import Sequenced, Siamese
 from machop_pipeline.matchers.neural.pooling import Schema, choose_schema
+from machop_pipeline.matchers.neural.quantized import in_int8
 from machop_pipeline.matchers.neural.serializer import Serializer, serialize
 from machop_pipeline.matchers.neural.settings import TransformerSettings
 from machop_pipeline.matchers.neural.storage import (
@@ -26,13 +28,14 @@ from machop_pipeline.matchers.neural.storage import (
     saved_encoder,
 )
 from machop_pipeline.matchers.neural.trainer import Labelled, OnEpoch, best_f1, fit, within_budget
-from machop_pipeline.runtime.device import AUTO, Device
+from machop_pipeline.runtime.device import AUTO, Device, fast_cpu_precisions
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Record, pair_rows
 
 Records = Sequence[Record]
 _ARCHITECTURES: dict[str, type[Sequenced | Siamese]] = {"sequenced": Sequenced, "siamese": Siamese}
 _CHUNK = 4096
+_TOLERANCE = 0.003  # of F1
 
 
 @dataclass
@@ -45,6 +48,7 @@ class TransformerMatcher:
     threshold: float = 0.5
     summary: dict[str, Any] = field(default_factory=dict)
     validation_logits: NDArray | None = None  # only just after training
+    cpu_precision: str = "fp32"  # what validated; "auto" in a model from before that was checked
 
     @property
     def settings(self) -> TransformerSettings:
@@ -60,18 +64,50 @@ class TransformerMatcher:
     ) -> NDArray:
         if not len(pairs):
             return np.zeros(0)
-        with device.claimed() as device:
-            if isinstance(self.network, Siamese):
-                return self._compare(self.network, left, right, pairs, device)
+        network, device = self._scoring(device)
+        with device.claimed():
+            if isinstance(network, Siamese):
+                return self._compare(network, left, right, pairs, device)
             chunks = (pairs[start : start + _CHUNK] for start in range(0, len(pairs), _CHUNK))
             examples = (list(self.examples(left, right, chunk)) for chunk in chunks)
-            return np.concatenate([_margins(predict(self.network, e, device)) for e in examples])
+            return np.concatenate([margins(predict(network, e, device)) for e in examples])
+
+    def choose_precision(
+        self,
+        left: Records,
+        right: Records,
+        pairs: pa.Table,
+        f1_of: Callable[[NDArray], float],
+        exact: NDArray,
+        device: Device = AUTO,
+    ) -> None:
+        """Takes a faster precision for the CPU if it keeps the F1 that the `exact` logits give."""
+        if device.precision != "auto" or device.resolved().kind != "cpu":
+            return
+        for precision in fast_cpu_precisions():
+            logits = replace(self, cpu_precision=precision).logits(left, right, pairs, device)
+            if f1_of(logits) >= f1_of(exact) - _TOLERANCE:
+                self.cpu_precision = precision
+                return
+
+    def _scoring(self, asked: Device) -> tuple[Sequenced | Siamese, Device]:
+        device, chosen = asked.resolved(), self.cpu_precision
+        if device.kind != "cpu" or asked.precision != "auto" or chosen == "auto":
+            return self.network, device
+        chosen = chosen if chosen in fast_cpu_precisions() else "fp32"
+        if chosen == "int8":
+            return self._in_int8, Device("cpu", "fp32")
+        return self.network, Device("cpu", chosen)
+
+    @cached_property
+    def _in_int8(self) -> Sequenced | Siamese:
+        return in_int8(self.network)
 
     def tokenize(self, record: Record) -> Tokenized:
         return self.inputs.tokenize(serialize(record, self.serializer))
 
     def examples(self, left: Records, right: Records, pairs: pa.Table) -> Iterator[Example]:
-        return self.examples_of(*_tokenized(self.inputs, self.serializer, left, right, pairs))
+        return self.examples_of(*tokenized_pairs(self.inputs, self.serializer, left, right, pairs))
 
     def examples_of(self, left: list[Tokenized], right: list[Tokenized]) -> Iterator[Example]:
         slots = self.network.schema.left, self.network.schema.right
@@ -103,7 +139,7 @@ class TransformerMatcher:
         with torch.no_grad():
             parts = (slice(start, start + size) for start in range(0, len(a), size))
             logits = [output(network.compare(ours[a[part]], theirs[b[part]])) for part in parts]
-        return _margins(torch.cat(logits))
+        return margins(torch.cat(logits))
 
     def save(self, folder: Path) -> None:
         save_network(
@@ -114,21 +150,30 @@ class TransformerMatcher:
             own_serializer=self.serializer is not None,
             threshold=self.threshold,
             summary=self.summary,
+            cpu_precision=self.cpu_precision,
         )
 
     @classmethod
     def load(cls, folder: Path, serializer: Serializer | None = None) -> TransformerMatcher:
         with saved_encoder(folder) as (encoder, inputs, stored):
-            if stored["own_serializer"] and serializer is None:
-                raise InputError(
-                    f"{folder} was trained with a serializer of your own, and a model holds no "
-                    "code. Give the same serializer."
-                )
+            serializer = serializer_for(folder, stored, serializer)
             kind = _ARCHITECTURES[inputs.settings.architecture]
             network = kind(encoder, Schema(**stored["schema"]))
             restore(folder, network, inputs)
-            serializer = serializer if stored["own_serializer"] else None
-            return cls(network, inputs, serializer, stored["threshold"], stored["summary"])
+            described = stored["threshold"], stored["summary"]
+            precision = stored.get("cpu_precision", "auto")
+            return cls(network, inputs, serializer, *described, cpu_precision=precision)
+
+
+def serializer_for(
+    folder: Path, stored: dict[str, Any], given: Serializer | None
+) -> Serializer | None:
+    if stored["own_serializer"] and given is None:
+        raise InputError(
+            f"{folder} was trained with a serializer of your own, and a model holds no "
+            "code. Give the same serializer."
+        )
+    return given if stored["own_serializer"] else None
 
 
 def train_transformer(
@@ -149,7 +194,7 @@ def train_transformer(
     if len(np.unique(labels)) < 2:
         raise InputError("A transformer needs both matches and non-matches. Label some of each.")
     encoder, inputs = new_encoder(settings, seed)
-    ours, theirs = _tokenized(inputs, serializer, left, right, pairs)
+    ours, theirs = tokenized_pairs(inputs, serializer, left, right, pairs)
     inputs.learn_rarity({id(record): record for record in ours + theirs}.values())
     schema = choose_schema([r.attributes for r in ours], [r.attributes for r in theirs], settings)
     network = _ARCHITECTURES[settings.architecture](encoder, schema)
@@ -172,14 +217,14 @@ def train_transformer(
     )
     matcher.summary["pairs"] = matcher.summary.pop("examples")
     if held and logits is not None:
-        matcher.validation_logits = _margins(logits)
+        matcher.validation_logits = margins(logits)
         if held.classes.any():
             _, cut_off = best_f1(matcher.validation_logits, held.classes == 1)
             matcher.threshold = float(_probabilities(np.array(cut_off)))
     return matcher
 
 
-def _tokenized(
+def tokenized_pairs(
     inputs: Inputs, serializer: Serializer | None, left: Records, right: Records, pairs: pa.Table
 ) -> list[list[Tokenized]]:
     """The left and the right record of each pair. Each is tokenized once."""
@@ -192,7 +237,7 @@ def _tokenized(
     return sides
 
 
-def _margins(logits: Tensor) -> NDArray:
+def margins(logits: Tensor) -> NDArray:
     return (logits[:, 1] - logits[:, 0]).double().numpy()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from machop_pipeline.matchers.neural.inputs import FIRST_TOKEN_MARK, PRESENCES, RARITIES
 from machop_pipeline.matchers.neural.pooling import POOLINGS, Schema
@@ -59,6 +60,10 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         return self.output(self.features(batch))
+
+    def loss(self, batch: Batch, classes: Tensor) -> Tensor:
+        """Summed over the batch."""
+        return cross_entropy(self(batch).float(), classes, reduction="sum")
 
 
 class Sequenced(Network):

@@ -7,22 +7,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
-from machop_pipeline.matchers.neural.batches import predict
+from machop_pipeline.matchers.neural.batches import Output, predict
 from machop_pipeline.matchers.neural.matcher import Records, TransformerMatcher
-from machop_pipeline.matchers.neural.networks import Batch, Network
 from machop_pipeline.matchers.neural.trainer import seeded
 from machop_pipeline.runtime.device import Device
-
-
-class _Embedder(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, batch: Batch) -> Tensor:
-        return self.network.features(batch)
 
 
 class _WithDropout(nn.Sequential):
@@ -35,8 +25,9 @@ def pair_embeddings(
 ) -> NDArray:
     """(pairs, width): what the output layer sees."""
     examples = list(matcher.examples(left, right, pairs))
+    features = Output(matcher.network, type(matcher.network).features)
     with device.claimed() as device:
-        return predict(_Embedder(matcher.network), examples, device).numpy()
+        return predict(features, examples, device).numpy()
 
 
 def dropout_scores(

@@ -22,6 +22,7 @@ from machop_pipeline.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 _DESCRIPTION, _WEIGHTS, _BACKBONE = "transformer.json", "added.safetensors", "backbone"
+_OWN = "encoder.backbone."  # the weights that are in the backbone's folder
 
 
 def new_encoder(
@@ -37,20 +38,22 @@ def save_network(folder: Path, network: Network, inputs: Inputs, **description: 
     with quietly():
         network.encoder.backbone.save_pretrained(folder / _BACKBONE)
         inputs.tokenizer.save_pretrained(folder / _BACKBONE)
-    added = {name: w for name, w in network.state_dict().items() if "backbone." not in name}
+    added = {name: w for name, w in network.state_dict().items() if not name.startswith(_OWN)}
     save_file(added | {"rarity": torch.from_numpy(inputs.rarity)}, folder / _WEIGHTS)
     description |= {"format": FORMAT_VERSION, "settings": asdict(inputs.settings)}
     (folder / _DESCRIPTION).write_text(json.dumps(description, indent=1))
 
 
 @contextmanager
-def saved_encoder(folder: Path) -> Iterator[tuple[Encoder, Inputs, dict[str, Any]]]:
+def saved_encoder(
+    folder: Path, kind: type[TransformerSettings] = TransformerSettings
+) -> Iterator[tuple[Encoder, Inputs, dict[str, Any]]]:
     """The parts and the description. Call `restore` on the network that is built from them."""
     try:
         description = json.loads((folder / _DESCRIPTION).read_bytes())
         if description["format"] > FORMAT_VERSION:
             raise InputError(f"{folder} was saved by a newer Machop. Upgrade machop-pipeline.")
-        settings = TransformerSettings(**description["settings"])
+        settings = kind(**description["settings"])
         # Strictly, or the hub would be asked for a model of that name.
         yield *new_encoder(settings, 0, (folder / _BACKBONE).resolve(strict=True)), description
     except (
@@ -68,5 +71,5 @@ def saved_encoder(folder: Path) -> Iterator[tuple[Encoder, Inputs, dict[str, Any
 def restore(folder: Path, network: Network, inputs: Inputs) -> None:
     added = load_file(folder / _WEIGHTS)
     inputs.rarity = added.pop("rarity").numpy().copy()
-    backbone = {name: w for name, w in network.state_dict().items() if "backbone." in name}
+    backbone = {name: w for name, w in network.state_dict().items() if name.startswith(_OWN)}
     network.load_state_dict(backbone | added)

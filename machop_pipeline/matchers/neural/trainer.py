@@ -156,7 +156,7 @@ class _Run:
             batch = collate([self.training.examples[row] for row in part], self.device)
             classes = torch.from_numpy(self.training.classes[part]).to(self.device.kind)
             with self.device.autocast():
-                loss = cross_entropy(self.network(batch).float(), classes, reduction="sum")
+                loss = self.network.loss(batch, classes)
             self.scaler.scale(loss / self.settings.batch_size).backward()
             total += loss.item()
         return total
@@ -216,5 +216,6 @@ def _fingerprint(
     for labelled in filter(None, (training, validation)):
         digest.update(labelled.classes.tobytes())
         for example in labelled.examples:
-            digest.update(np.concatenate(list(example.values())).tobytes())
+            for values in example.values():
+                digest.update(values.tobytes())
     return digest.hexdigest()

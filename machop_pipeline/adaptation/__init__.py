@@ -1,0 +1,1 @@
+"""DAME: a matcher for a new task, from the tasks that are already labelled."""
