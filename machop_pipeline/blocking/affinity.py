@@ -85,7 +85,7 @@ class RelatedCorpus(Corpus):
         return pair_table(left, right, **{name: pairs[name] for name in pairs.column_names[2:]})
 
     def further_features(self, pairs: pa.Table, executor: Executor) -> dict[str, NDArray]:
-        (a, b), space, vectors = self.records_of(pairs), self._space, self.vectors
+        (a, b), space, vectors = self.records_of(pairs), self.space, self.vectors
 
         def shard(start: int, stop: int) -> NDArray:
             one, other = a[start:stop], b[start:stop]
@@ -104,7 +104,7 @@ class RelatedCorpus(Corpus):
     def parts_of_start(self, pairs: pa.Table, rest: str) -> dict[str, NDArray]:
         """The starting logit of a few pairs, split by its causes against an average pair."""
         (a, b), (left, right) = self.records_of(pairs), _ends(self)
-        terms, meanings = self._space.terms, self._space.meanings
+        terms, meanings = self.space.terms, self.space.meanings
         usual = {
             "terms": terms[left].mean(axis=0) @ terms[right].mean(axis=0),
             "meaning": meanings[left].mean(axis=0) @ meanings[right].mean(axis=0),
@@ -150,7 +150,7 @@ class RelatedCorpus(Corpus):
         def best(block: Block) -> NDArray:
             return block.columns[top(block.similarity - discounts[block.columns], depth)]
 
-        partners = search(self._space, records, others, best, executor, depth).ravel()
+        partners = search(self.space, records, others, best, executor, depth).ravel()
         rank = np.tile(np.arange(1, depth + 1, dtype=np.int32), len(records))
         return np.repeat(records, depth), partners, rank, rank <= cut
 
@@ -159,7 +159,7 @@ class RelatedCorpus(Corpus):
         return Space.blend(term_vectors(self), self.meanings)
 
     @cached_property
-    def _space(self) -> Space:
+    def space(self) -> Space:
         return filled_out(self._plain_space, self.neighbours, self.borrowed)
 
 
@@ -267,7 +267,7 @@ def _place(related: RelatedCorpus, is_new: NDArray[np.bool_], executor: Executor
     new_ends = np.split(new, [np.searchsorted(new, related.right_start)])
     for records, others in zip(new_ends, _ends(related)[::-1], strict=True):
         if len(records):
-            related.discounts[records] = search(related._space, records, others, discount, executor)
+            related.discounts[records] = search(related.space, records, others, discount, executor)
 
 
 def _scale(related: RelatedCorpus, executor: Executor) -> tuple[float, float]:
@@ -275,7 +275,7 @@ def _scale(related: RelatedCorpus, executor: Executor) -> tuple[float, float]:
     # At least a few dozen rows, each against an even sample of the other side.
     columns = right[:: len(right) * min(len(left), 40) // CELLS_A_SHARD + 1]
     rows = left[:: len(left) * len(columns) // CELLS_A_SHARD + 1]
-    similarity = exactly(related._space, rows, columns, lambda block: block.similarity, executor)
+    similarity = exactly(related.space, rows, columns, lambda block: block.similarity, executor)
     sample = (similarity - discounts[rows, None] - discounts[columns])[np.isfinite(similarity)]
     sample = sample if len(sample) else np.zeros(1)
     # Even odds stand where about one partner is expected for each record of the larger side.

@@ -1,192 +1,128 @@
 """Each record's nearest neighbours by rare words and trigrams, in near-linear time.
 
-A record looks up its rarest terms until it has read a fixed number of index entries. The
+A record looks up its rarest keys until it has read a fixed number of index entries. The
 records that it met most are then ranked by their full cosine.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
-from scipy import sparse
 
-from machop_pipeline.processing.corpus import Bags, Corpus
+from machop_pipeline.blocking.search_index import SearchIndex
+from machop_pipeline.blocking.search_keys import KeyMaker
+from machop_pipeline.blocking.similarity import cosines
+from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import pair_table
 
 LOOKAHEAD = 3  # ranks go to this many times k, for widening and for the audit
-ENTRIES_PER_NEIGHBOUR = 60
-SHORTLIST = 2
+_SHORTLIST = 2, 6  # times k: for very many records, and for few
+_THOROUGH_UP_TO = 30_000  # records that seek
+_ENTRIES_A_SHORTLISTED = 30
 _ALIKE = 0.6
 _NEARLY_BEST = 0.9
+_TOO_FAR = 0.25  # of many records, pairs past the cut and under this cosine are not listed
 
 
-def top_k_pairs(corpus: Corpus, k: int, executor: Executor = LOCAL) -> pa.Table:
-    """Neighbours of each record of the smaller side. `in_cut` marks the candidates."""
-    vectors = term_vectors(corpus)
-    left, right = vectors[: corpus.left_count], vectors[corpus.right_start :]
-    swapped = left.shape[0] > right.shape[0]
-    queries, targets = (right, left) if swapped else (left, right)
-    if corpus.single:
-        # Copies find their original, but are not found: they would fill every list.
-        targets = targets.multiply(corpus.is_original[:, None]).tocsr()
-        targets.eliminate_zeros()
-    depth = min(k * LOOKAHEAD, targets.shape[0])
-    neighbours = np.full((queries.shape[0], depth), -1, np.int32)
-    cosines = np.zeros(neighbours.shape, np.float32)
-    parts = _arrays(queries), _arrays(targets), _arrays(targets.tocsc())
-    budget = depth * ENTRIES_PER_NEIGHBOUR
-    own_entry = corpus.is_original & corpus.single  # whether a query is itself in the index
+def top_k_pairs(
+    corpus: Corpus, k: int, executor: Executor = LOCAL, *, only: NDArray[np.bool_] | None = None
+) -> pa.Table:
+    """Neighbours of each record of the smaller side. `in_cut` marks the candidates.
 
-    def search(start: int, stop: int) -> None:
-        _search(*parts, start, stop, own_entry, budget, depth * SHORTLIST, neighbours, cosines)
-
-    executor.map_shards(search, len(neighbours), size=1024, title="Blocking")
-    query, place = np.nonzero(neighbours >= 0)
-    target, cosine = neighbours[query, place], cosines[query, place]
-    in_cut = (place < k) | _widened(cosine, cosines[query, 0], target, targets.shape[0], corpus)
+    With `only`, the pairs that hold one of those records, found at a cost that follows their number.
+    """
+    everyone = np.arange(len(corpus), dtype=np.int32)
+    left, right = everyone[: corpus.left_count], everyone[corpus.right_start :]
+    seekers, sought = (right, left) if len(left) > len(right) else (left, right)
+    if corpus.single:  # copies find their original, but are not found: they would fill every list
+        sought = sought[corpus.is_original]
+    maker = KeyMaker(corpus, len(sought))
+    effort = np.clip(_SHORTLIST[1] * _THOROUGH_UP_TO / len(seekers), *_SHORTLIST)
+    searches = [(seekers, sought)]
+    if only is not None:
+        turned = [] if corpus.single else [(sought[only[sought]], seekers)]
+        searches = [(seekers[only[seekers]], sought), *turned]
+    found = [_neighbours(corpus, maker, *ends, k, int(effort * k), executor) for ends in searches]
     if corpus.single:
         copy, earlier = _between_copies(corpus.originals)
-        query, target = np.append(query, copy), np.append(target, earlier)
-        place, ones = np.pad(place, (0, len(copy))), np.ones(len(copy), bool)
-        cosine, in_cut = np.append(cosine, ones), np.append(in_cut, ones)
-        ends = np.minimum(query, target), np.maximum(query, target)
-    else:
-        ends = (target, query) if swapped else (query, target)
-    keys = ends[0].astype(np.int64) << 32 | ends[1]
-    # In one collection both ends may find a pair; the better finding stands.
-    order = np.lexsort((place, ~in_cut, keys))
-    kept = order[np.diff(keys[order], prepend=-1) > 0]
-    return pair_table(
-        ends[0][kept],
-        ends[1][kept],
-        rank=(place[kept] + 1).astype(np.int32),
-        similarity=cosine[kept],
-        in_cut=in_cut[kept],
+        if only is not None:
+            copy, earlier = (ends[only[copy] | only[earlier]] for ends in (copy, earlier))
+        ones = np.ones(len(copy), np.int32)
+        found.append([copy, earlier, ones, ones.astype(np.float32), ones > 0])
+    one, other, *findings = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    return better_findings(
+        np.minimum(one, other), np.maximum(one, other) - corpus.right_start, *findings
     )
+
+
+def better_findings(
+    left: NDArray, right: NDArray, rank: NDArray, similarity: NDArray, in_cut: NDArray
+) -> pa.Table:
+    """Each pair once, sorted. Both its ends may have found it, and the better finding stands."""
+    keys = left.astype(np.int64) << 32 | right
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    return pair_table(
+        keys[starts] >> 32,
+        keys[starts] & 0xFFFFFFFF,
+        rank=np.minimum.reduceat(rank[order], starts).astype(np.int32),
+        similarity=np.maximum.reduceat(similarity[order], starts),
+        in_cut=np.logical_or.reduceat(in_cut[order], starts),
+    )
+
+
+def _neighbours(
+    corpus: Corpus,
+    maker: KeyMaker,
+    seekers: NDArray[np.int32],
+    sought: NDArray[np.int32],
+    k: int,
+    shortlist: int,
+    executor: Executor,
+) -> list[NDArray]:
+    """Seeker, record found, rank, cosine, and whether the pair is a candidate."""
+    index = SearchIndex.build(maker, sought if len(seekers) else sought[:0], executor)
+    is_indexed = corpus.is_original & corpus.single
+    budget = shortlist * _ENTRIES_A_SHORTLISTED // (2 if maker.is_selective else 1)
+    least = _TOO_FAR if shortlist < _SHORTLIST[1] * k else 0
+
+    def search(start: int, stop: int) -> list[NDArray]:
+        rows = seekers[start:stop]
+        met = index.search(
+            maker.keys(rows), np.where(is_indexed[rows], rows, -1), budget, shortlist
+        )
+        cosine = cosines(corpus, np.repeat(rows, shortlist), met.ravel()).reshape(met.shape)
+        # Rounded, so that last-bit noise cannot reorder ties.
+        order = np.argsort(-cosine.round(6), axis=1, kind="stable")[:, : k * LOOKAHEAD]
+        met, cosine = (np.take_along_axis(values, order, 1) for values in (met, cosine))
+        row, place = np.nonzero((met >= 0) & ((cosine >= least) | (np.arange(met.shape[1]) < k)))
+        rank = place.astype(np.int32) + 1
+        return [rows[row], met[row, place], rank, cosine[row, place], cosine[row, 0]]
+
+    size = int(np.clip(len(seekers) // 16, 256, 8192))
+    shards = executor.map_shards(search, len(seekers), size=size, title="Blocking")
+    seeker, met, rank, cosine, best = (np.concatenate(parts) for parts in zip(*shards, strict=True))
+    return [seeker, met, rank, cosine, (rank <= k) | _widened(cosine, best, met, corpus)]
 
 
 def _between_copies(originals: NDArray) -> tuple[NDArray, NDArray]:
     """Each copy with the three before it, which is enough to hold their cluster together."""
-    order = np.argsort(originals, kind="stable")
+    copied = np.flatnonzero(np.bincount(originals)[originals] > 1).astype(np.int32)
+    order = copied[np.argsort(originals[copied], kind="stable")]
     later, earlier = np.hstack([(order[gap:], order[:-gap]) for gap in (1, 2, 3)])
     same = originals[later] == originals[earlier]
     return later[same], earlier[same]
 
 
 def _widened(
-    cosine: NDArray, best_of_query: NDArray, target: NDArray, target_count: int, corpus: Corpus
+    cosine: NDArray, best_of_query: NDArray, target: NDArray, corpus: Corpus
 ) -> NDArray[np.bool_]:
     """Pairs past the k-th that may still match, as they do where a record has many copies."""
     if corpus.single:
         return cosine >= _ALIKE
-    best_of_target = np.zeros(target_count, np.float32)
+    best_of_target = np.zeros(len(corpus), np.float32)
     np.maximum.at(best_of_target, target, cosine)
     return (cosine >= _NEARLY_BEST * best_of_target[target]) & (cosine >= _ALIKE * best_of_query)
-
-
-def term_vectors(corpus: Corpus) -> sparse.csr_array:
-    views = [(corpus.core_grams, 1.0), (corpus.title_grams, 0.6), (corpus.words, 0.7)]
-    return _unit(sparse.hstack([_unit(_weighted(bags)) * w for bags, w in views], format="csr"))
-
-
-def _weighted(bags: Bags) -> sparse.csr_array:
-    shape = (len(bags.offsets) - 1, len(bags.rarity))
-    return sparse.csr_array((bags.rarity[bags.terms], bags.terms, bags.offsets), shape=shape)
-
-
-def _unit(vectors: sparse.csr_array) -> sparse.csr_array:
-    squares = sparse.csr_array((vectors.data**2, vectors.indices, vectors.indptr), vectors.shape)
-    vectors.data /= np.repeat(np.sqrt(squares.sum(axis=1)), np.diff(vectors.indptr))
-    return vectors
-
-
-def _arrays(matrix: sparse.sparray) -> tuple[NDArray, NDArray, NDArray]:
-    return (
-        matrix.indptr.astype(np.int64, copy=False),
-        matrix.indices.astype(np.int32, copy=False),
-        matrix.data.astype(np.float32, copy=False),
-    )
-
-
-@njit(cache=True, nogil=True)
-def _search(
-    queries: tuple,
-    targets: tuple,
-    index: tuple,
-    start: int,
-    stop: int,
-    own_entry: NDArray,
-    budget: int,
-    shortlist_size: int,
-    neighbours: NDArray,
-    cosines: NDArray,
-) -> None:
-    query_offsets, query_terms, query_weights = queries
-    target_offsets, target_terms, target_weights = targets
-    index_offsets, index_targets, index_weights = index
-    partial = np.zeros(len(target_offsets), np.float32)
-    spread = np.zeros(len(index_offsets), np.float32)
-    met = np.zeros(budget + 1, np.int32)
-    shortlist, partials = np.zeros(shortlist_size, np.int32), np.zeros(shortlist_size, np.float32)
-    longest = 1
-    for query in range(start, stop):
-        longest = max(longest, query_offsets[query + 1] - query_offsets[query])
-    by_rarity, rarities = np.zeros(longest, np.int32), np.zeros(longest, np.float32)
-
-    for query in range(start, stop):
-        first, last = query_offsets[query], query_offsets[query + 1]
-        rarities[:] = 0
-        usable = 0
-        for place in range(first, last):
-            term = query_terms[place]
-            spread[term] = query_weights[place]
-            holders = index_offsets[term + 1] - index_offsets[term]
-            if holders > own_entry[query]:
-                usable = _insert(by_rarity, rarities, usable, term, np.float32(1 / holders))
-        count, left_to_read = 0, budget
-        for term in by_rarity[:usable]:
-            begin, end = index_offsets[term], index_offsets[term + 1]
-            if end - begin > left_to_read:
-                if left_to_read < budget:
-                    break
-                # Even the rarest term is common. Sorted order puts like records close together.
-                begin += (end - begin - budget) * query // len(neighbours)
-                end = begin + budget
-            left_to_read -= end - begin
-            for entry in range(begin, end):
-                target = index_targets[entry]
-                met[count] = target
-                count += partial[target] == 0
-                partial[target] += spread[term] * index_weights[entry]
-        listed = 0
-        for target in met[:count]:
-            worthy = listed < shortlist_size or partial[target] > partials[-1]
-            if worthy and not (own_entry[query] and target == query):
-                listed = _insert(shortlist, partials, listed, target, partial[target])
-            partial[target] = 0
-        found = 0
-        for target in shortlist[:listed]:
-            cosine = np.float32(0)
-            for place in range(target_offsets[target], target_offsets[target + 1]):
-                cosine += spread[target_terms[place]] * target_weights[place]
-            found = _insert(neighbours[query], cosines[query], found, target, cosine)
-        for place in range(first, last):
-            spread[query_terms[place]] = 0
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _insert(items: NDArray, scores: NDArray, count: int, item: int, score: Any) -> int:
-    """Put an item into a list kept best first, dropping the worst when it is full."""
-    place = count
-    while place > 0 and scores[place - 1] < score:
-        if place < len(items):
-            items[place], scores[place] = items[place - 1], scores[place - 1]
-        place -= 1
-    if place < len(items):
-        items[place], scores[place] = item, score
-    return min(count + 1, len(items))

@@ -6,6 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from machop_pipeline.matchers.graph import adjacency
+
 MUST, CANNOT = 2.0, -1.0  # the scores that stand for labels
 _UNSEEN_WEIGHT = 0.5
 _LINK_SHARE = 0.8  # of the cut-off, which the mean score between two clusters must reach
@@ -15,15 +17,13 @@ def cluster(
     count: int, a: NDArray, b: NDArray, scores: NDArray, threshold: float, *, linking: bool
 ) -> NDArray[np.int32]:
     """Each record's cluster, named by one of its members. Edges merge best first."""
-    ends, partners = np.concatenate([a, b]), np.concatenate([b, a])
-    by_record = np.argsort(ends, kind="stable")
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(ends, minlength=count))])
+    offsets, partners, edges = adjacency(count, a, b)
     scores = scores.astype(np.float32)
     accepted = np.flatnonzero(scores >= threshold)
     best_first = accepted[np.argsort(-scores[accepted], kind="stable")]
     return _merge(
         (a[best_first], b[best_first], scores[best_first]),
-        (offsets, partners[by_record], np.tile(scores, 2)[by_record]),
+        (offsets, partners, scores[edges]),
         np.float32(threshold),
         0.0 if linking else _UNSEEN_WEIGHT,
     )

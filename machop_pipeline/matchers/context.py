@@ -6,15 +6,15 @@ are scored with it.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from machop_pipeline.matchers.features import Features
+from machop_pipeline.matchers.graph import adjacency, best_partners, shared_partners
 from machop_pipeline.processing.bags import overlap
 from machop_pipeline.processing.corpus import Corpus
 
@@ -33,13 +33,15 @@ class Context:
     def __init__(
         self, corpus: Corpus, candidates: pa.Table, logits: NDArray, earlier: Context | None = None
     ) -> None:
-        """An `earlier` context of the same candidates saves working out the second opinion."""
+        """An `earlier` context of the same candidates saves all that the logits do not change."""
         self._corpus = corpus
-        ends = corpus.records_of(candidates)
-        self._by_model = Rivals(corpus, *ends, logits)
-        self._by_similarity: Rivals = (
-            earlier._by_similarity if earlier else Rivals(corpus, *ends, _similarity(candidates))
-        )
+        if earlier:
+            self._pairs: _Pairs = earlier._pairs
+            self._by_similarity: Rivals = earlier._by_similarity
+        else:
+            self._pairs = _distinct_pairs(corpus, candidates)
+            self._by_similarity = Rivals(corpus, self._pairs, _similarity(candidates))
+        self._by_model = Rivals(corpus, self._pairs, logits)
 
     def features(self, pairs: pa.Table, logits: NDArray) -> Features:
         a, b = (self._corpus.originals[rows] for rows in self._corpus.records_of(pairs))
@@ -52,23 +54,31 @@ def _similarity(pairs: pa.Table) -> NDArray:
     return 8 * np.nan_to_num(np.add(pairs["core_grams_cosine"], pairs["core_words_cosine"])) - 8
 
 
-class Rivals:
-    """The candidates of each record, best first, under one score."""
+class _Pairs(NamedTuple):
+    rows: NDArray[np.bool_]  # of the candidates
+    a: NDArray[np.int32]
+    b: NDArray[np.int32]
+    graph: tuple[NDArray, NDArray, NDArray]
 
-    def __init__(self, corpus: Corpus, a: NDArray, b: NDArray, logits: NDArray) -> None:
+
+def _distinct_pairs(corpus: Corpus, candidates: pa.Table) -> _Pairs:
+    """Copies are no rivals."""
+    (a, b), distinct = corpus.records_of(candidates), corpus.is_original
+    rows = distinct[a] & distinct[b]
+    return _Pairs(rows, a[rows], b[rows], adjacency(len(corpus), a[rows], b[rows]))
+
+
+class Rivals:
+    """The candidates of each record, under one score."""
+
+    def __init__(self, corpus: Corpus, pairs: _Pairs, logits: NDArray) -> None:
         self._corpus = corpus
-        distinct = corpus.is_original
-        a, b, logits = (values[distinct[a] & distinct[b]] for values in (a, b, logits))
-        ends, scores = np.concatenate([a, b]), np.tile(logits.astype(np.float32), 2)
-        order = np.argsort(ends.astype(np.int64) << 32 | _descending(scores), kind="stable")
-        counts = np.bincount(ends, minlength=len(corpus))
-        self._offsets = np.concatenate([[0], np.cumsum(counts)])
-        self._partners, self._scores = np.concatenate([b, a])[order], scores[order]
-        self._chances = expit(self._scores)
-        places = self._offsets[:-1] + np.arange(3)[:, None]
-        places = np.where(places < self._offsets[1:], places, -1)
-        self._top = np.append(np.maximum(self._scores, _NO_RIVAL), _NO_RIVAL)[places]
-        self._top_partner = np.append(self._partners, np.int32(-1))[places]
+        a, b, logits = pairs.a, pairs.b, logits[pairs.rows]
+        self._offsets, self._partners, edges = pairs.graph
+        scores = logits.astype(np.float32)
+        self._chances = expit(scores)[edges]
+        self._top_partner, top = best_partners(self._offsets, self._partners, scores[edges], 3)
+        self._top = np.maximum(top, _NO_RIVAL)
         self._tables = [self._table(rows) for rows in self._sides()]
         self._levels = self._level_curves(a, b, logits)
 
@@ -90,11 +100,11 @@ class Rivals:
             features |= self._triangles(a, b)
         level = _level(logits)
         features |= {f"level_{name}": curve[level] for name, curve in self._levels.items()}
-        return {n: np.broadcast_to(v, len(a)).astype(np.float32) for n, v in features.items()}
+        return {n: np.full(len(a), v, np.float32) for n, v in features.items()}
 
     def _triangles(self, a: NDArray, b: NDArray) -> Features:
         graph = self._offsets, self._partners, self._chances
-        shared, disputed, own, other, bridge = _neighbours(graph, a, b).T
+        shared, disputed, own, other, bridge = shared_partners(*graph, a, b)
         return {
             "shared": np.log1p(shared),
             "disputed": disputed / (disputed + shared + 0.3),
@@ -174,31 +184,3 @@ class Rivals:
 
 def _level(logits: NDArray) -> NDArray[np.intp]:
     return np.rint((logits.clip(-10, 10) + 10) * 4).astype(np.intp)
-
-
-def _descending(scores: NDArray[np.float32]) -> NDArray[np.int64]:
-    return ((30 - scores.clip(-30, 30)) * 2**20).astype(np.int64)
-
-
-@njit(cache=True, nogil=True)
-def _neighbours(graph: tuple, a: NDArray, b: NDArray) -> NDArray[np.float32]:
-    """Columns: partners shared, partners disputed, each record's own, the best two-step path."""
-    offsets, partners, chances = graph
-    out = np.zeros((len(a), 5), np.float32)
-    of_a = np.full(len(offsets), -1, np.float32)
-    for pair in range(len(a)):
-        for place in range(offsets[a[pair]], offsets[a[pair] + 1]):
-            if partners[place] != b[pair]:
-                of_a[partners[place]] = chances[place]
-                out[pair, 2] += chances[place]
-        for place in range(offsets[b[pair]], offsets[b[pair] + 1]):
-            mine, theirs = of_a[partners[place]], chances[place]
-            if partners[place] != a[pair]:
-                out[pair, 3] += theirs
-            if mine >= 0:
-                out[pair, 0] += min(mine, theirs)
-                out[pair, 1] += abs(mine - theirs)
-                out[pair, 4] = max(out[pair, 4], min(mine, theirs))
-        for place in range(offsets[a[pair]], offsets[a[pair] + 1]):
-            of_a[partners[place]] = -1
-    return out

@@ -11,7 +11,7 @@ from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
-from machop_pipeline.processing.bags import Bags, Texts
+from machop_pipeline.processing.bags import Bags, Texts, fetch_ahead
 
 _FUZZY_TERMS = 16  # of the rarest unshared terms a record, so long documents stay cheap
 _SEARCHED_LETTERS = 2000
@@ -42,6 +42,9 @@ def leftovers(
     spare = np.zeros((_FUZZY_TERMS + 1, 2), np.int64)  # where b's unshared terms start, and sizes
     holder = np.zeros(len(rarity), np.uint8)  # 1 for a, 2 for b, 3 for both
     for pair in range(len(a)):
+        fetch_ahead(my_offsets, mine, a, pair)
+        fetch_ahead(their_offsets, theirs, b, pair)
+        fetch_ahead(text_starts, text, b, pair)
         my_places = range(uint64(my_offsets[a[pair]]), uint64(my_offsets[a[pair] + 1]))
         their_places = range(uint64(their_offsets[b[pair]]), uint64(their_offsets[b[pair] + 1]))
         for place in my_places:
@@ -90,6 +93,7 @@ def spelling(texts: Texts, a: NDArray, b: NDArray) -> NDArray[np.float32]:
     starts, letters = texts
     marked, start, size = -1, 0, 0
     for pair in range(len(a)):
+        fetch_ahead(starts, letters, b, pair)
         if a[pair] < 0 or b[pair] < 0:
             continue
         if a[pair] != marked:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from machop_pipeline.matchers.context import Context
-from machop_pipeline.matchers.features import Features, pair_features
+from machop_pipeline.matchers.features import SHARD, Features, pair_features
 from machop_pipeline.matchers.linear import Linear, WordWeights
 from machop_pipeline.matchers.prior import DAMAGE, Prior
 from machop_pipeline.matchers.related import Feedback, RelatedStart
@@ -83,7 +83,8 @@ class LightMatcher:
                 logits += self.trees.logits(rows) if self.trees else 0
             return logits
 
-        return np.concatenate(executor.map_shards(shard, len(features), size=8192, title="Scoring"))
+        shards = executor.map_shards(shard, len(features), size=SHARD, title="Scoring", local=True)
+        return np.concatenate(shards)
 
     def final_logits(
         self,
@@ -96,14 +97,16 @@ class LightMatcher:
         a, b = (corpus.originals[rows] for rows in corpus.records_of(features))
         revised = np.where(a == b, _CERTAIN, logits)
         hopeful = np.flatnonzero((logits > HOPELESS) & (a != b))
-        needed = features.select(Context.COLUMNS)
+        needed = features.select(Context.COLUMNS).take(hopeful)
 
-        def shard(start: int, stop: int) -> None:
-            rows = hopeful[start:stop]
-            standing = self.standing(corpus, context, needed.take(rows), logits[rows])
-            revised[rows] = standing["revised"] + (self.final.logits(standing) if self.final else 0)
+        def shard(start: int, stop: int) -> NDArray:
+            standing = self.standing(
+                corpus, context, needed[start:stop], logits[hopeful[start:stop]]
+            )
+            return standing["revised"] + (self.final.logits(standing) if self.final else 0)
 
-        executor.map_shards(shard, len(hopeful), size=8192, title="Weighing rivals")
+        shards = executor.map_shards(shard, len(hopeful), size=SHARD, title="Weighing rivals")
+        revised[hopeful] = np.concatenate(shards)
         return revised
 
     def standing(

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from machop_pipeline.matchers.context import Context
 from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.prior import Prior
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MIN_PER_CLASS = 3
 _MIN_TO_VALIDATE = 10
+_CUT_OFF_SAMPLE = 50_000
 _UNLIKELY = -4.0  # a logit
 
 
@@ -65,9 +67,7 @@ def train_light(
 
     threshold = settings.threshold
     if threshold is None:
-        threshold = best_cut_off(
-            np.asarray(matcher.score(corpus, features, None, executor)["score"])
-        )
+        threshold = _cut_off(matcher, corpus, features, executor)
     if used:
         # Pairs chosen for being doubtful say nothing about the rest.
         fair = np.asarray(training_set["origin"])[labelled] == "outside"
@@ -82,6 +82,17 @@ def train_light(
         "note": note,
     }
     return replace(matcher, threshold=threshold, summary=summary)
+
+
+def _cut_off(
+    matcher: LightMatcher, corpus: Corpus, features: pa.Table, executor: Executor
+) -> float:
+    logits = matcher.pair_logits(corpus, features, executor)
+    context = Context(corpus, features, logits) if matcher.context else None
+    rows = np.arange(0, len(features), len(features) // _CUT_OFF_SAMPLE + 1)
+    sample = features.select(Context.COLUMNS).take(rows)
+    final = matcher.final_logits(corpus, context, sample, logits[rows], executor)
+    return best_cut_off(expit(final).astype(np.float64).round(6))
 
 
 def _too_few(count: int, matches: int) -> str:

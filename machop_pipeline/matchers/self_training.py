@@ -19,6 +19,7 @@ from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.linear import fit_linear
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import Executor
+from machop_pipeline.runtime.records import take_rows
 
 _ACCEPTED = 0.45
 _SURE = 0.9
@@ -26,6 +27,7 @@ _MIN_MATCHES = 20
 _ROUNDS = 6
 _STILL_GROWING = 1.05
 _SAMPLE = 6000
+_JUDGED = 100_000  # candidates
 
 
 def self_train(
@@ -33,13 +35,16 @@ def self_train(
 ) -> tuple[LightMatcher, pa.Table]:
     """The adapted matcher, and the sample of candidates it learnt from, with label and weight."""
     a, b = corpus.records_of(features)
+    judged, inner = _neighbourhoods(len(corpus), a, b, seed)
+    a, b, needed = a[judged], b[judged], features.select(Context.COLUMNS).take(judged)
     context, sample = None, as_examples(features[:0], np.zeros(0), np.zeros(0))
-    distinct, found = corpus.is_original[a] & corpus.is_original[b], 0
+    distinct, found = corpus.is_original[a] & corpus.is_original[b] & inner, 0
     # Clusters bring new evidence each round. Between two tables a second round only drifts.
     for _ in range(_ROUNDS if corpus.single else 1):
         logits = matcher.pair_logits(corpus, features, executor)
         context = Context(corpus, features, logits, context)
-        scores = expit(matcher.final_logits(corpus, context, features, logits, executor))
+        logits = logits[judged]
+        scores = expit(matcher.final_logits(corpus, context, needed, logits, executor))
         accepted = scores >= _ACCEPTED
         if corpus.single:
             groups = cluster(len(corpus), a, b, scores, _ACCEPTED, linking=False)
@@ -53,12 +58,27 @@ def self_train(
         share = np.where(accepted | (scores > 0.01), 1, 0.15)
         rows = _draw(distinct * share * min(1, _SAMPLE / share[distinct].sum()), seed)
         weights = np.where(doubtful, 0.1, 1) / share
-        sample = as_examples(features.take(rows), accepted[rows], weights[rows])
+        sample = as_examples(take_rows(features, judged[rows]), accepted[rows], weights[rows])
         matcher = adapt(matcher, sample)
         if accepted.sum() < _STILL_GROWING * found:
             break
         found = accepted.sum()
     return matcher, sample
+
+
+def _neighbourhoods(count: int, a: NDArray, b: NDArray, seed: int) -> tuple[NDArray, NDArray]:
+    """The candidates worth judging, and which of those can be learnt from.
+
+    Of very many, these are the pairs of some random records, and around them the pairs of
+    those records' partners, without which no cluster would form.
+    """
+    if len(a) <= _JUDGED:
+        return np.arange(len(a)), np.ones(len(a), bool)
+    chosen = np.random.default_rng(seed).random(count) < 1.5 * _SAMPLE / len(a)
+    inner = chosen[a] | chosen[b]
+    chosen[a[inner]] = chosen[b[inner]] = True
+    judged = np.flatnonzero(chosen[a] | chosen[b])
+    return judged, inner[judged]
 
 
 def adapt(matcher: LightMatcher, examples: pa.Table, penalty: float = 20.0) -> LightMatcher:

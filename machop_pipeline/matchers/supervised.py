@@ -55,7 +55,7 @@ def fit_pair_model(
         word_logits[folds == fold] = words.logits(corpus, examples.filter(folds == fold))
         return replace(fitted, words=words), start
 
-    linear = executor.map_shards(fit_linear_parts, _FOLDS + 1, size=1, title="Training")
+    linear = executor.map_shards(fit_linear_parts, _FOLDS + 1, size=1, title="Training", local=True)
     # The trees see held-out word weights, which are as unsure as they will be on new pairs.
     worded = with_words(examples, word_logits)
 
@@ -82,7 +82,9 @@ def fit_pair_model(
         held_out[held] = start[held] + trees.logits(worded.filter(held))
         return replace(fitted, trees=trees)
 
-    return executor.map_shards(boost, _FOLDS + 1, size=1, title="Training")[-1], held_out[known]
+    return executor.map_shards(boost, _FOLDS + 1, size=1, title="Training", local=True)[
+        -1
+    ], held_out[known]
 
 
 def fit_final(

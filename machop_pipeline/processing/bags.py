@@ -10,6 +10,8 @@ from numpy import uint64
 from numpy.typing import NDArray
 from scipy import sparse
 
+from machop_pipeline.runtime.prefetch import AHEAD, prefetch
+
 # Rarity is measured as if this many other records were there, so tiny tables behave.
 _IMAGINED_RECORDS = 20
 
@@ -66,6 +68,16 @@ def scramble(key: np.uint64) -> np.uint64:
 
 
 @njit(cache=True, nogil=True)
+def fetch_ahead(offsets: NDArray, items: NDArray, rows: NDArray, place: int) -> None:
+    """In a large collection, waiting for a row to come from memory is most of a loop's time."""
+    if place + 2 * AHEAD < len(rows):
+        prefetch(offsets, rows[place + 2 * AHEAD])
+        start = offsets[rows[place + AHEAD]]
+        for line in range(4):
+            prefetch(items, start + line * 64 // items.itemsize)
+
+
+@njit(cache=True, nogil=True)
 def overlap(bags: Bags, a: NDArray, b: NDArray) -> NDArray[np.float32]:
     """Rows: the summed rarity of the shared terms, of a's and of b's; the same three for squared
     rarity; and the rarest shared term's rarity. It is quickest where `a` repeats."""
@@ -74,6 +86,7 @@ def overlap(bags: Bags, a: NDArray, b: NDArray) -> NDArray[np.float32]:
     held, marked = np.zeros(len(rarity), np.uint8), -1
     own = own_squares = 0.0
     for pair in range(len(a)):
+        fetch_ahead(offsets, terms, b, pair)
         if a[pair] < 0 or b[pair] < 0:
             continue
         if a[pair] != marked:

@@ -60,7 +60,9 @@ def characters(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """Offsets and one byte a character. Outside ASCII the bytes collide, which blurs little."""
     lengths = pc.utf8_length(texts).to_numpy()
     offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), pa.scalar("", texts.type))
+    whole = pc.binary_join(
+        pa.ListArray.from_arrays([0, len(texts)], texts), pa.scalar("", texts.type)
+    )
     points = np.frombuffer(whole[0].as_py().encode("utf-32-le"), np.uint32)
     letters, wide = points.astype(np.uint8), np.flatnonzero(points >= 128)
     letters[wide] = 128 + points[wide] % 127

@@ -81,11 +81,28 @@ def pair_keys(pairs: pa.Table) -> NDArray[np.int64]:
     return left.astype(np.int64) << 32 | right
 
 
+def take_rows(table: pa.Table, rows: NDArray) -> pa.Table:
+    """`rows` ascend. Arrow's own `take` would first copy the whole table into one piece."""
+    wanted = np.zeros(len(table), bool)
+    wanted[rows] = True
+    return table.filter(wanted)
+
+
 def find_pairs(wanted: pa.Table, among: pa.Table) -> NDArray[np.int64]:
     """The row of each wanted pair in `among`, or -1."""
-    if not len(among):
+    if not len(among) or not len(wanted):
         return np.full(len(wanted), -1)
-    keys, sought = pair_keys(among), pair_keys(wanted)
-    order = np.argsort(keys, kind="stable")
-    nearest = order[np.searchsorted(keys, sought, sorter=order).clip(max=len(keys) - 1)]
-    return np.where(keys[nearest] == sought, nearest, -1)
+    # Pairs nearly always come sorted, and searching in sorted order reads memory in order.
+    (keys, order), (sought, places) = _sorted_keys(among), _sorted_keys(wanted)
+    nearest = np.searchsorted(keys, sought).clip(max=len(keys) - 1)
+    rows = np.empty(len(sought), np.int64)
+    rows[places] = np.where(keys[nearest] == sought, order[nearest], -1)
+    return rows
+
+
+def _sorted_keys(pairs: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    keys = pair_keys(pairs)
+    if (keys[1:] >= keys[:-1]).all():
+        return keys, np.arange(len(keys))
+    order = np.argsort(keys)
+    return keys[order], order
