@@ -71,7 +71,9 @@ def test_every_import_is_a_declared_dependency():
         return re.sub(r"[-_.]+", "-", re.match(r"[\w.-]+", requirement)[0]).lower()
 
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    declared = set(map(canonical, project["dependencies"]))
+    declared = set(
+        map(canonical, project["dependencies"] + project["optional-dependencies"]["dask"])
+    )
     imported = set()
     for file in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):

@@ -13,7 +13,7 @@ REQUIREMENTS = {
 
 
 def command(tool: str, records: Path, clusters: Path) -> list:
-    """Reads a CSV file, and writes the columns id and cluster to another. `tool` is PEER[-VARIANT]."""
+    """From a CSV file to one of id and cluster. `tool` is PEER or PEER-VARIANT."""
     peer, *variant = tool.split("-")
     script = Path(__file__).with_name(f"run_{peer}.py")
     return [_python(peer), "-I", script, records, clusters, *variant]

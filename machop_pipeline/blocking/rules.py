@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -107,23 +108,23 @@ class TermRule:
                 self.name, f"{'up to ' * (not self.is_exact)}{self.count():,}", max_pairs
             )
         probes, index = self.probes, self.probes[self.left_count :].T.tocsr()
-        sizes: list[int] = []
 
         def search(start: int, stop: int) -> Keys:
-            if sum(sizes) > max_pairs:
-                return np.empty(0, np.int64)
             left, right = (probes[start:stop] @ index).nonzero()
             left = left + start
             if self.symmetric:
                 left, right = left[left < right], right[left < right]
             kept = self._qualify(left, right)
-            sizes.append(int(kept.sum()))
             return to_keys(left[kept], right[kept], self.single)
 
         size = max(_COMPARISONS_A_SHARD // int(self._comparisons.max(initial=1)), 1)
-        found = executor.map_shards(search, self.left_count, size=size, title=self.name)
-        if sum(sizes) > max_pairs:
-            raise too_many(self.name, f"up to {self.count():,}", max_pairs)
+        found, count = [], 0
+        shards = executor.each_shard(search, self.left_count, size=size, title=self.name)
+        with closing(shards):
+            for keys in shards:
+                found.append(keys)
+                if (count := count + len(keys)) > max_pairs:
+                    raise too_many(self.name, f"up to {self.count():,}", max_pairs)
         return distinct(np.concatenate(found))
 
     def _qualify(self, left: NDArray, right: NDArray) -> NDArray[np.bool_]:
