@@ -37,6 +37,10 @@ def pair_features(corpus: Corpus, pairs: pa.Table, executor: Executor = LOCAL) -
     return table
 
 
+def column_feature(names: list[str], measure: str) -> str:
+    return f"{COLUMN_PREFIX}{'|'.join(names)}:{measure}"
+
+
 def _features(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
     features: Features = {}
     for name in ("core_grams", "title_grams", "core_words", "words"):
@@ -150,5 +154,5 @@ def _columns(corpus: Corpus, a: NDArray, b: NDArray) -> Features:
     }
     for name, values in measures.items():
         for place, names in enumerate(corpus.column_names):
-            features[f"{COLUMN_PREFIX}{'|'.join(names)}:{name}"] = values[place]
+            features[column_feature(names, name)] = values[place]
     return features

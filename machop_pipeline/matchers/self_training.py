@@ -17,6 +17,7 @@ from machop_pipeline.matchers.clustering import cluster
 from machop_pipeline.matchers.context import Context
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.linear import fit_linear
+from machop_pipeline.matchers.relatives import relatives
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.records import take_rows
@@ -25,7 +26,7 @@ _ACCEPTED = 0.45
 _SURE = 0.9
 _MIN_MATCHES = 20
 _ROUNDS = 6
-_STILL_GROWING = 1.05
+_SETTLED = 0.05
 _SAMPLE = 6000
 _JUDGED = 100_000  # candidates
 
@@ -36,7 +37,7 @@ def self_train(
     """The adapted matcher, and the sample of candidates it learnt from, with label and weight."""
     a, b = corpus.records_of(features)
     judged, inner = _neighbourhoods(len(corpus), a, b, seed)
-    a, b, needed = a[judged], b[judged], features.select(Context.COLUMNS).take(judged)
+    a, b, needed, related = a[judged], b[judged], take_rows(features, judged), None
     context, sample = None, as_examples(features[:0], np.zeros(0), np.zeros(0))
     distinct, found = corpus.is_original[a] & corpus.is_original[b] & inner, 0
     # Clusters bring new evidence each round. Between two tables a second round only drifts.
@@ -45,6 +46,9 @@ def self_train(
         context = Context(corpus, features, logits, context)
         logits = logits[judged]
         scores = expit(matcher.final_logits(corpus, context, needed, logits, executor))
+        if related is None:
+            related = relatives(corpus, needed, (scores >= _ACCEPTED) & distinct)
+        scores[related] = 0
         accepted = scores >= _ACCEPTED
         if corpus.single:
             groups = cluster(len(corpus), a, b, scores, _ACCEPTED, linking=False)
@@ -54,13 +58,13 @@ def self_train(
             break
         taken = np.bincount(np.append(a[accepted], b[accepted]), minlength=len(corpus)) > 0
         # A likely pair that lost to a rival may be a second copy, unless both ends are taken.
-        doubtful = ~accepted & (logits > -1) & ~(taken[a] & taken[b])
-        share = np.where(accepted | (scores > 0.01), 1, 0.15)
+        doubtful = ~accepted & (logits > -1) & ~(taken[a] & taken[b]) & ~related
+        share = np.where(accepted | (scores > 0.01) | related & (logits > -3), 1, 0.15)
         rows = _draw(distinct * share * min(1, _SAMPLE / share[distinct].sum()), seed)
         weights = np.where(doubtful, 0.1, 1) / share
-        sample = as_examples(take_rows(features, judged[rows]), accepted[rows], weights[rows])
+        sample = as_examples(take_rows(needed, rows), accepted[rows], weights[rows])
         matcher = adapt(matcher, sample)
-        if accepted.sum() < _STILL_GROWING * found:
+        if abs(accepted.sum() - found) < _SETTLED * found:
             break
         found = accepted.sum()
     return matcher, sample
