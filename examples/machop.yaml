@@ -7,6 +7,7 @@ tasks:
     labels: data/product_labels.csv
   suppliers:
     left: data/suppliers.csv
+    sources: [products, data/venues]  # a labelled task and a labelled folder
   hiring:
     preset: job-resume
     left: hiring/jobs.csv

@@ -65,10 +65,9 @@ def adapted_model(step: Step) -> Result:
         {"source": name, "pairs": summary["sources"][name], "share of attention": share}
         for name, share in found["reliance"].items()
     ]
-    step.draft.write(
-        experts=pa.Table.from_pylist(experts),
-        experts_dropped=pa.Table.from_pylist(found["dropped"]["curve"]),
-    )
+    step.draft.write(experts=pa.Table.from_pylist(experts))
+    if curve := found["dropped"]["curve"]:
+        step.draft.write(f1_by_experts_kept=pa.Table.from_pylist(curve))
     counts = {
         "sources": len(sources),
         "pairs": summary["pairs"],

@@ -183,7 +183,7 @@ def report(step: Step) -> Result:
         estimate=load_estimate(step.upstream["matches"]),
         past_cut=scorer.past_cut(blocked, resolution, step.settings.seed),
         explain=scorer.explain,
-        experts=getattr(matcher, "diagnostics", None),
+        experts=matcher.diagnostics,
     )
     step.draft.write(best_matches=resolution.matches[:ROWS])
     with publishing(step.task.out) as out:

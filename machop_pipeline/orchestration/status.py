@@ -53,6 +53,8 @@ def task_status(bench: Workbench) -> dict[str, Any]:
 def health_lines(status: dict[str, Any]) -> Iterator[str]:
     if status["stale"]:
         yield f"  stale: {', '.join(status['stale'])}"
+    if status["stale"] == ["adapted_model"]:
+        yield "  A source has changed. The results go by the last model until 'machop run'."
     for asset, counts in status["counts"].items():
         yield f"{counts_line(asset, counts)} ({status['seconds'][asset]:.1f} s)"
     if audit := status["quality"]["audit"]:

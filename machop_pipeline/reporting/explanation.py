@@ -69,7 +69,7 @@ def explain_pairs(
     views, explanations = view_pairs(sides, scored, longest=LONGEST_VALUE), []
     for row, (left, right) in enumerate(zip(*pair_rows(scored), strict=True)):
         reasons, attention = [], None
-        if matcher.kind in ("light", "cascade", "dame"):
+        if matcher.kind == "light" or matcher.is_cascade:
             [one], [other] = (
                 side.take([place]).attributes.to_pylist()
                 for side, place in ((sides.left, left), (sides.partner, right))

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from machop_pipeline.adaptation.settings import dame_settings
+from machop_pipeline.cascade.domains import target_of
 from machop_pipeline.cascade.matcher import Matcher
 from machop_pipeline.cascade.training import CASCADE_FROM, settings_for, train_matcher
 from machop_pipeline.matchers.light_training import train_light
@@ -69,13 +71,11 @@ def adapt_model(
     place: Workplace,
 ) -> AdaptedMatcher:
     """None of the task's labels comes in here, so the result outlasts any change in them."""
-    from machop_pipeline.adaptation.settings import dame_settings
     from machop_pipeline.adaptation.training import adapt
-    from machop_pipeline.cascade.domains import target_of
 
     return adapt(
         sources,
-        target_of(records, candidates.select(["left", "right"])),
+        target_of(records, candidates),
         dame_settings(**_with_backbone(task.dame.model_dump(exclude_none=True), place)),
         seed=task.seed,
         serializer=_serializer(task, place.root),
@@ -129,11 +129,10 @@ def train_model(
         serializer=_serializer(task, place.root),
         device=place.device,
         checkpoints=place.cache / "checkpoints",
-        **({"adapted": adapted, "scored": scored()} if adapted else {}),
+        adapted=adapted,
+        scored=scored() if adapted else None,
     )
-    if matcher.kind in ("cascade", "dame") and 0 < (most := task.transformer.max_rescored) < len(
-        features
-    ):
+    if matcher.is_cascade and 0 < (most := task.transformer.max_rescored) < len(features):
         matcher = matcher.rescoring_at_most(most, scored())
     if encoder := getattr(corpus, "encoder", None):  # `auto` might choose another for other records
         related = task.related.model_copy(update={"encoder": encoder})

@@ -13,7 +13,9 @@ import pyarrow as pa
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from machop_pipeline.adaptation.domains import Source
 from machop_pipeline.blocking.candidates import block, candidates_of
+from machop_pipeline.cascade.domains import source_of
 from machop_pipeline.labels.locate import locate_labels
 from machop_pipeline.labels.source_folders import LabelledFolder, files_of, read_labelled_folder
 from machop_pipeline.processing.corpus import index_text
@@ -24,7 +26,6 @@ from machop_pipeline.runtime.settings import ProcessorSettings, ResumeSettings, 
 from machop_pipeline.stages.preparing import Workplace, inject_topics
 
 if TYPE_CHECKING:
-    from machop_pipeline.adaptation.domains import Source
     from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
 log = logging.getLogger(__name__)
@@ -67,8 +68,6 @@ def folder_source(
     topics: LearnedTopics | None,
     place: Workplace,
 ) -> Source:
-    from machop_pipeline.cascade.domains import source_of
-
     plain = _without_attribute_names(task, folder.raw)
     sides = process(folder.raw, plain, place.root).sides
     pairs = locate_labels(folder.labels, sides).pairs.select(["left", "right", "label"])
