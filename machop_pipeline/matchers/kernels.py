@@ -24,6 +24,7 @@ def leftovers(
     others: Bags,
     spellings: Texts,
     is_number: NDArray,
+    are_codes: bool,
     records: Texts,
     a: NDArray,
     b: NDArray,
@@ -31,7 +32,7 @@ def leftovers(
     """How a's terms fare in all of b, allowing for typos, clipped words and other spacing.
 
     Rows: summed rarity found, summed rarity missing, the rarest found, the rarest missing,
-    numbers found, numbers missing, words missing, and the best likeness of an unshared term.
+    numbers found, numbers missing, words missing, and the best likeness of an unshared code.
     """
     out = np.zeros((8, len(a)), np.float32)
     my_offsets, mine, rarity = own
@@ -49,12 +50,14 @@ def leftovers(
         their_places = range(uint64(their_offsets[b[pair]]), uint64(their_offsets[b[pair] + 1]))
         for place in my_places:
             holder[uint64(mine[place])] = 1
-        spares = 0
+        spares = unshared = 0
         for place in their_places:
             term = uint64(theirs[place])
             spare[spares, 0] = starts[term]
             spare[spares, 1] = min(starts[term + uint64(1)] - starts[term], 64)
-            spares += (holder[term] == 0) & (spares < _FUZZY_TERMS)
+            is_spare = (holder[term] == 0) & (unshared < _FUZZY_TERMS)
+            unshared += is_spare
+            spares += is_spare & (are_codes | (not is_number[term]))
             holder[term] *= 3
         tried = 0
         for place in my_places:
@@ -65,12 +68,14 @@ def leftovers(
                 start, size = starts[term], min(starts[term + uint64(1)] - starts[term], 64)
                 _mark(masks, letters, start, size)
                 best = 0.0
-                for other in range(spares):
+                for other in range(spares if are_codes or not is_number[term] else 0):
                     begin, length = spare[other, 0], spare[other, 1]
-                    common = _common_letters(masks, letters, begin, length)
-                    best = max(best, 2 * common / (size + length))
+                    shorter = min(size, length)
                     same_start = letters[uint64(start)] == letters[uint64(begin)]
-                    found |= same_start & (common == min(size, length)) & (common >= 3)
+                    if are_codes | same_start | (2 * shorter / (size + length) >= _ALIKE):
+                        common = _common_letters(masks, letters, begin, length)
+                        best = max(best, 2 * common / (size + length))
+                        found |= same_start & (common == shorter) & (common >= 3)
                 found = (found or best >= _ALIKE) and not is_number[term]
                 if not found and size >= 4:
                     begin, end = text_starts[b[pair]], text_starts[b[pair] + 1]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
 
-from machop_pipeline.matchers.trees import Columns, matrix
+from machop_pipeline.matchers.trees import Columns, columns_of, matrix
 from machop_pipeline.processing.corpus import Corpus
 
 
@@ -24,7 +24,14 @@ class Linear:
     bias: float
 
     def logits(self, features: Columns) -> NDArray:
-        return _weigh(matrix(features, self.names).T, self.means, self.weights) + self.bias
+        present = columns_of(features)
+        sums = np.full(len(next(iter(present.values()))), self.bias)
+        for name, mean, weight in zip(self.names, self.means, self.weights, strict=True):
+            if name in present:
+                values = np.asarray(present[name], np.float32).view()
+                values.flags.writeable = False  # as Arrow's are, so that one kernel serves all
+                _add_weighed(sums, values, mean, weight)
+        return sums
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"means": self.means.tolist(), "weights": self.weights.tolist()}
@@ -36,14 +43,9 @@ class Linear:
 
 
 @njit(cache=True, nogil=True)
-def _weigh(columns: NDArray, means: NDArray, weights: NDArray) -> NDArray:
-    sums = np.zeros(columns.shape[1])
-    for column in range(len(columns)):
-        mean, weight = means[column], weights[column]
-        for row in range(len(sums)):
-            value = columns[column, row]
-            sums[row] += (value - mean) * weight if value == value else 0.0
-    return sums
+def _add_weighed(sums: NDArray, values: NDArray, mean: float, weight: float) -> None:
+    for row in range(len(sums)):
+        sums[row] += (values[row] - mean) * weight if values[row] == values[row] else 0.0
 
 
 def fit_linear(

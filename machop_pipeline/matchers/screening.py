@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit
 
 from machop_pipeline.blocking.affinity import RelatedCorpus
 from machop_pipeline.matchers.features import SHARD, pair_features
-from machop_pipeline.matchers.light import HOPELESS
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
 
-KEPT_WHOLE = 250_000  # candidates
+KEPT_WHOLE = 500_000  # candidates
 _SAMPLE = 30_000
-_MAY_LOSE = 0.002  # of the matches that the prior expects
+_LEAST_LIKELY = 300  # pairs of the sample that stand for the matches, where it holds fewer
+_MAY_LOSE = 0.005
+_HIGHEST_FLOOR = 0.4  # or many exact copies would hide the few inexact ones
+_HOPELESS = -5.0  # a logit
 _ALONE = Executor(1)
 
 
@@ -39,7 +40,7 @@ def candidate_features(
 
     def shard(start: int, stop: int) -> pa.Table:
         features = prior.annotate(pair_features(corpus, pairs[start:stop], _ALONE), _ALONE)
-        return features.filter(np.asarray(features[prior.column]) > HOPELESS)
+        return features.filter(np.asarray(features[prior.column]) > _HOPELESS)
 
     return pa.concat_tables(executor.map_shards(shard, len(pairs), size=SHARD, title="Features"))
 
@@ -52,8 +53,8 @@ def similarity_floor(
     if len(rows) <= KEPT_WHOLE or isinstance(corpus, RelatedCorpus):
         return 0.0
     sample = blocked.take(rows[:: len(rows) // _SAMPLE])
-    logits = prior.annotate(pair_features(corpus, sample, executor), executor)[prior.column]
-    similarity = np.nan_to_num(sample["similarity"].to_numpy(), nan=1)
-    order = np.argsort(similarity, kind="stable")
-    lost = np.cumsum(expit(logits)[order])
-    return max(float(similarity[order[np.searchsorted(lost, _MAY_LOSE * lost[-1])]]), 1e-6)
+    features = prior.annotate(pair_features(corpus, sample, executor), executor)
+    logits = np.asarray(features[prior.column])
+    likely = logits >= min(0, np.sort(logits)[-_LEAST_LIKELY])
+    similarity = np.nan_to_num(sample["similarity"].to_numpy()[likely], nan=1)
+    return float(np.clip(np.quantile(similarity, _MAY_LOSE), 1e-6, _HIGHEST_FLOOR))

@@ -65,14 +65,16 @@ def fit_trees(
     return Trees(names, lightgbm.train(settings | options, rows, rounds))
 
 
+def columns_of(features: Columns) -> Mapping[str, Any]:
+    if isinstance(features, pa.Table):
+        return dict(zip(features.column_names, features.columns, strict=True))
+    return features
+
+
 def matrix(features: Columns, names: Sequence[str]) -> NDArray[np.float32]:
     """The named features side by side. One that this input lacks counts as missing."""
-    if isinstance(features, pa.Table):
-        wanted = set(names).intersection(features.column_names)
-        count, present = len(features), {name: features[name].to_numpy() for name in wanted}
-    else:
-        count, present = len(next(iter(features.values()))), dict(features)
-    columns = np.empty((len(names), count), np.float32)
+    present = columns_of(features)
+    columns = np.empty((len(names), len(next(iter(present.values())))), np.float32)
     for column, name in zip(columns, names, strict=True):
         column[:] = present.get(name, np.nan)
     return columns.T

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.labels.locate import with_ids
+from machop_pipeline.processing.spellings import change_where
 from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.records import Sides
 
@@ -43,9 +43,28 @@ def write_clusters(clusters: pa.Table, dropped: pa.Table, path: Path) -> None:
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
-    # Arrow's writer would quote every id, which line-based tools then take as part of it.
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(table.column_names)
+    with whole_file(path) as draft, draft.open("wb") as file:
+        file.write(_lines([pa.array([name]) for name in table.column_names]))
         for batch in table.to_batches(max_chunksize=100_000):
-            writer.writerows(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+            file.write(_lines(batch.columns))
+
+
+def _lines(columns: list[pa.Array]) -> pa.Buffer:
+    # Arrow's writer would quote every id, which line-based tools then take as part of it.
+    cells = pc.binary_join_element_wise(*map(_cells, columns), ",", null_handling="replace")
+    lines = pc.binary_join_element_wise(cells, "", "\n")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+
+
+def _cells(values: pa.Array) -> pa.Array:
+    texts = values.cast(pa.string())
+    if pa.types.is_floating(values.type):  # 1.0, so that a reader takes the column for decimals
+        whole = pc.equal(pc.floor(values), values)
+        return pc.if_else(whole, pc.binary_join_element_wise(texts, ".0", ""), texts)
+    if pa.types.is_integer(values.type):
+        return texts
+    return change_where(texts, '[",\r\n]', _quoted)
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")

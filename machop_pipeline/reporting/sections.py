@@ -239,13 +239,13 @@ def _missed_past_cut(outcome: Outcome) -> Facts | None:
 def _listing(outcome: Outcome, pairs: pa.Table) -> Facts:
     """What the `pairs` macro draws."""
     sides, first = outcome.processed.sides, pairs[:PROBLEM_PAIRS]
-    wanted = np.flatnonzero(find_pairs(outcome.scored, first) >= 0)
-    known = outcome.scored.take(wanted)
+    rows = find_pairs(first, outcome.scored)
+    known = outcome.scored.take(rows[rows >= 0])
     score_of = dict(zip(pair_keys(known).tolist(), known["score"].to_pylist(), strict=True))
     shown = zip(
         view_pairs(sides, first, longest=LONGEST_VALUE),
         pair_keys(first).tolist(),
-        np.isin(pair_keys(first), pair_keys(_matches(outcome))),
+        find_pairs(first, _matches(outcome)) >= 0,
         strict=True,
     )
     named = with_ids(pairs.select(["left", "right"])[PROBLEM_PAIRS:MOST_NAMED], sides)
