@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,21 +84,18 @@ def _write(
 ) -> None:
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
-    document = (yaml.load(read_text(path)) if path.exists() else None) or {
-        "version": FORMAT_VERSION
-    }
+    written_before = yaml.load(read_text(path)) if path.exists() else None
+    document = written_before or CommentedMap(version=FORMAT_VERSION)
     key = next((key for key in document if key.strip().lower() == "tasks"), "tasks")
     document[key] = document.get(key) or {}
     # Only what was given, so that a preset's own keys stay out of the file.
     given = {key for key, value in entries.items() if value is not None}
     written = settings.model_dump(mode="json", exclude_defaults=settings.preset is None)
     task = CommentedMap({key: value for key, value in written.items() if key in given})
+    document[key][name] = task
     if proposed:
         task.yaml_set_start_comment(f"sources: [{', '.join(proposed)}]", indent=4)
-    document[key][name] = task
-    if proposed:  # a comment needs a line of its own
         for mapping in (document, document[key]):
-            with suppress(AttributeError):
-                mapping.fa.set_block_style()
+            mapping.fa.set_block_style()  # a comment needs a line of its own
     with whole_file(path) as draft:
         yaml.dump(document, draft)
