@@ -45,7 +45,8 @@ class Linear:
 @njit(cache=True, nogil=True)
 def _add_weighed(sums: NDArray, values: NDArray, mean: float, weight: float) -> None:
     for row in range(len(sums)):
-        sums[row] += (values[row] - mean) * weight if values[row] == values[row] else 0.0
+        term = (values[row] - mean) * weight
+        sums[row] += term if term == term else 0.0
 
 
 def fit_linear(

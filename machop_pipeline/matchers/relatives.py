@@ -1,16 +1,17 @@
-"""Tells, with no labels, the members of one household from the records of one person.
+"""Tells, with no labels, the members of one household, and namesakes, from the records of one person.
 
 Relatives share a surname and an address, and are each other's best partner, so they pass for
 matches. But typing errors strike columns independently, while relatives differ in their given
 name and in their birth date, sex or occupation all at once. Where far more of the accepted pairs
 differ in both than independence allows, those pairs are different people.
 
-One of the two columns must hold a name: whoever moves changes street and postcode at once too.
+One of the two columns must hold a name or a birth date: whoever moves changes street and postcode at once too.
 """
 
 from __future__ import annotations
 
 import re
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +24,13 @@ _GIVEN_NAME = re.compile(
     r"(first|given|fore|christian|full|vor|^f?)[\W_]?names?$|^first$|pr[eé]nom|nombre", re.IGNORECASE
 )
 _ANY_NAME = re.compile(r"name|^last$|^nom\b|apellido", re.IGNORECASE)
-_ALIKE = 0.8
-_ODDS_RATIO = 15
-_LEAST_SHARE, _LEAST_PAIRS = 0.02, 10
+_BIRTH_DATE = re.compile(
+    r"^dob$|birth[\W_]?da|date.*birth|^born$|geburtsda|date.*naissance|fecha.*nac", re.IGNORECASE
+)
+_ALIKE = 0.81  # male and female are 0.8 alike
+# Some records are worse than others, so errors do go together a little. The smaller the share of
+# pairs that differ in both columns, the further above chance it must be.
+_LEAST_ODDS_RATIO, _LEAST_ODDS_TIMES_SHARE, _LEAST_PAIRS = 5, 0.5, 10
 
 
 def relatives(corpus: Corpus, features: pa.Table, accepted: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -35,16 +40,24 @@ def relatives(corpus: Corpus, features: pa.Table, accepted: NDArray[np.bool_]) -
         pair for pair in columns if pair[0] == corpus.layout["titles"][0] and _holds_names(pair)
     ]
     others = [pair for pair in columns if pair not in names and not _holds_names(pair)]
+    births = [pair for pair in others if any(map(_BIRTH_DATE.search, pair))]
     found = np.zeros(len(features), bool)
-    for name in (_likeness(features, pair) for pair in names):
-        for other in (_likeness(features, pair) for pair in others):
-            kinds = 2 * (name < _ALIKE) + (other < _ALIKE)
-            compared = accepted & ~np.isnan(name + other)
-            neither, other_only, name_only, both = np.bincount(kinds[compared], minlength=4)
-            is_common = both >= max(_LEAST_SHARE * accepted.sum(), _LEAST_PAIRS)
-            if is_common and both * neither >= _ODDS_RATIO * (other_only + 1) * (name_only + 1):
+    for personal, other in product(names + births, others):
+        if personal != other:
+            one, two = _likeness(features, personal), _likeness(features, other)
+            kinds = 2 * (one < _ALIKE) + (two < _ALIKE)
+            if _go_together(np.bincount(kinds[accepted & ~np.isnan(one + two)], minlength=4)):
                 found |= kinds == 3
     return found
+
+
+def _go_together(counts: NDArray) -> bool:
+    neither, one_only, other_only, both = counts
+    odds_ratio = both * neither / ((one_only + 1) * (other_only + 1))
+    return bool(
+        both >= _LEAST_PAIRS
+        and odds_ratio >= max(_LEAST_ODDS_RATIO, _LEAST_ODDS_TIMES_SHARE * counts.sum() / both)
+    )
 
 
 def _holds_names(pair: list[str]) -> bool:
