@@ -57,8 +57,7 @@ def _with_rules(
     finder[places], names = _finders(chosen, leaves.values())
     return pair_table(
         *to_rows(keys),
-        rank=findings["rank"],
-        similarity=findings["similarity"],
+        **{name: findings[name] for name in ("rank", "similarity") if name in near.column_names},
         in_cut=in_cut,
         blockers=pa.DictionaryArray.from_arrays(finder, pa.array(names, pa.string())),
     )
