@@ -60,6 +60,7 @@ def _match(args: argparse.Namespace) -> None:
         id=args.id,
         cardinality=args.cardinality,
         out=args.out,
+        dask=args.dask,
     )
     print(f"{result}\nWrote {args.out}. Open {args.out / 'report.html'} to see the result.")
 
@@ -165,6 +166,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("match", _match, "link two files, or find the duplicates in one")
     _task_options(add)
     add("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
+    add("--dask", metavar="WHERE", help="run shards on Dask: local, or a scheduler's address")
 
     add = command("score", _score, "score given pairs with a saved model")
     add("left", type=Path, metavar="LEFT", help="the records that left_id refers to")

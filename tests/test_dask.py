@@ -1,6 +1,9 @@
 """Shards on real Dask worker processes, all on 127.0.0.1."""
 
+import json
 import os
+import pickle
+import re
 import shutil
 import signal
 import socket
@@ -16,11 +19,16 @@ import pytest
 from distributed import LocalCluster
 
 import machop_pipeline
-from machop_pipeline import InputError
+from benchmarks.people import write_people
+from machop_pipeline import InputError, match
+from machop_pipeline.blocking import rules
+from machop_pipeline.matchers import kernels
 from machop_pipeline.runtime import dask_cluster
-from machop_pipeline.runtime.dask_executor import TASKS_A_THREAD, DaskExecutor
+from machop_pipeline.runtime.dask_executor import TASKS_A_THREAD, DaskExecutor, packed
+from machop_pipeline.runtime.settings import dask_settings
 
 WORKERS = 2
+RULES = {"blocking": {"rules": {"union": ["top_k", {"exact": "dob"}]}}}
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +60,11 @@ def test_each_worker_unpacks_a_step_once_and_results_keep_their_order(executor, 
     def work(start, stop):
         return os.getpid(), numbers.values[start:stop].sum()
 
-    found = executor.map_shards(work, 1_000_000, size=5000, title="")
+    shards = executor.each_shard(work, 1_000_000, size=5000, title="")
+    found = [next(shards)]
+    until(lambda: not any(executor.client.processing().values()))
+    executor.client.amm.run_once()  # Dask's sweep for spare copies, which finds the workers idle
+    found += shards
     processes, sums = zip(*found, strict=True)
 
     assert list(sums) == numbers.values.reshape(-1, 5000).sum(axis=1).tolist()
@@ -108,6 +120,85 @@ def test_a_step_survives_the_death_of_every_worker_that_held_its_data(executor, 
 
     assert executor.map_shards(work, 40, size=1, title="") == values.tolist()
     assert not doomed & set(executor.client.run(os.getpid).values())
+
+
+@pytest.fixture(scope="module")
+def people(tmp_path_factory):
+    """Enough of them for several shards in every step, and what one machine makes of them."""
+    folder = tmp_path_factory.mktemp("people")
+    write_people(4000, folder / "people.csv", seed=3)
+    match(folder / "people.csv", out=folder / "local", **RULES)
+    return folder
+
+
+def outputs_in(folder):
+    return [(folder / name).read_bytes() for name in ("matches.csv", "clusters.csv")]
+
+
+def test_match_gives_the_local_result_though_a_worker_is_killed(people, executor, monkeypatch):
+    on_workers, steps = DaskExecutor._anywhere, []
+    victim = min(executor.client.run(os.getpid).values())
+
+    def with_a_death(self, work, bounds):
+        steps.append(work.__module__.rpartition(".")[2])
+        for place, result in enumerate(on_workers(self, work, bounds)):
+            if steps == ["top_k"] and place == 0:
+                os.kill(victim, signal.SIGKILL)
+            yield result
+
+    monkeypatch.setattr(DaskExecutor, "_anywhere", with_a_death)
+    monkeypatch.setattr(rules, "_COMPARISONS_A_SHARD", 5000)
+    match(people / "people.csv", out=people / "dask", dask={"workers": WORKERS}, **RULES)
+
+    assert outputs_in(people / "dask") == outputs_in(people / "local")
+    assert {"top_k", "rules", "features"} <= set(steps)
+    assert victim not in executor.client.run(os.getpid).values()
+
+
+def test_a_project_runs_on_a_scheduler_and_moving_it_makes_nothing_stale(people, executor, project):
+    def configure(**where):
+        tasks = {"people": {"left": str(people / "people.csv"), **RULES}}
+        Path("machop.yaml").write_text(json.dumps({"tasks": tasks, **where}))
+
+    def tasks_done():
+        return executor.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+    before = tasks_done()
+    configure(dask=executor.client.scheduler.address)
+    project.run()
+    assert tasks_done() > before
+    assert outputs_in(Path("out/people")) == outputs_in(people / "local")
+
+    configure()
+    assert project.status("people")["stale"] == []
+
+
+def test_without_the_extra_the_message_says_what_to_install(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    Path("machop.yaml").write_text("dask: local\ntasks:\n  products: {left: catalogue.csv}\n")
+
+    for command in (["run"], ["match", "catalogue.csv", "--out", "out", "--dask", "local"]):
+        assert project.machop(*command) == 2
+        [line] = project.err.splitlines()
+        assert "pip install 'machop-pipeline[dask]'" in line
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ("yes", "'yes' is not a scheduler's address"),
+        ({"scheduler": "127.0.0.1:8786", "workers": 2}, "workers sizes a local cluster"),
+        ({"worker": 2}, "Did you mean 'workers'?"),
+    ],
+)
+def test_a_bad_setting_is_named(given, said):
+    with pytest.raises(InputError, match=f"^dask: .*{re.escape(said)}"):
+        dask_settings(given)
+
+
+def test_compiled_functions_travel_by_name():
+    assert len(packed(kernels.spelling)) < 100
+    assert pickle.loads(packed(kernels.spelling)) is kernels.spelling
 
 
 @pytest.fixture

@@ -18,18 +18,20 @@ from machop_pipeline.labels.source_folders import LabelledFolder
 from machop_pipeline.processing.corpus import Corpus, index_text
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.reading.sources import Source
+from machop_pipeline.runtime.dask_executor import executor_for
 from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.encoders import user_cache
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.label_store import LABELS
 from machop_pipeline.runtime.records import Collection, Sides
-from machop_pipeline.runtime.settings import NO_SOURCE, TaskSettings
+from machop_pipeline.runtime.settings import NO_SOURCE, TaskSettings, dask_settings
 from machop_pipeline.stages.preparing import Workplace, index_related
 from machop_pipeline.stages.sources import read_folders, warn_of_unused_sources
 
 
-def workplace(task: TaskSettings) -> Workplace:
-    return Workplace(Path(), user_cache(), Device(**task.device.model_dump()))
+def workplace(task: TaskSettings, dask: str | dict | None = None) -> Workplace:
+    executor = executor_for(dask_settings(dask))
+    return Workplace(Path(), user_cache(), Device(**task.device.model_dump()), executor)
 
 
 def read_sides(left: Source, right: Source | None, id_column: str | None) -> Sides:
@@ -40,7 +42,7 @@ def read_sides(left: Source, right: Source | None, id_column: str | None) -> Sid
 
 def blocked_corpus(sides: Sides, task: TaskSettings, place: Workplace) -> tuple[Corpus, pa.Table]:
     corpus = index_related(sides, task, place) if task.relation == "related" else index_text(sides)
-    return corpus, block(sides, corpus, task, place.root)
+    return corpus, block(sides, corpus, task, place.root, place.executor)
 
 
 def source_folders(task: TaskSettings, *inputs: Source | None) -> dict[str, LabelledFolder]:

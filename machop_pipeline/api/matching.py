@@ -145,6 +145,7 @@ def match(
     sources: str | Path | Sequence[str | Path] | None = None,
     id: str | None = None,
     out: str | Path | None = None,
+    dask: str | dict | None = None,
     **settings: Any,
 ) -> MatchResult:
     """Link `left` to `right`, or find the duplicates in `left`. Each is a path or a DataFrame.
@@ -153,7 +154,7 @@ def match(
     `labels` holds left_id, right_id, label, and may be a list of those. `sources` are
     labelled folders of other data to learn from. With `out`, the result is saved there. Further
     keywords are a task's keys in machop.yaml, such as `cardinality="one-to-one"` or
-    `blocking={"k": 20}`. Bad input raises InputError.
+    `blocking={"k": 20}`. `dask` is "local" or a scheduler's address. Bad input raises InputError.
     """
     task = task_settings(
         id=id, relation=relation, matcher=matcher, preset=preset, sources=sources, **settings
@@ -162,7 +163,7 @@ def match(
         in_sources = [Path(source, name) for source in task.sources for name in OUTPUT_FILES]
         refuse_overwriting([Path(out, name) for name in OUTPUT_FILES], [left, right, *in_sources])
         check_writable(Path(out))
-    raw, place = read_sides(left, right, task.id), workplace(task)
+    place, raw = workplace(task, dask), read_sides(left, right, task.id)
     anchors = Anchors(raw)
     given, folders = gather_labels(labels, anchors), source_folders(task, left, right)
 

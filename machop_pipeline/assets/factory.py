@@ -57,8 +57,8 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
         machop_executor: ExecutorResource,
         machop_device: DeviceResource,
     ) -> Iterator[dg.MaterializeResult]:
-        services = machop_artifacts.open(), machop_labels.open(), machop_executor.open()
         try:
+            services = machop_artifacts.open(), machop_labels.open(), machop_executor.open()
             bench = Workbench(task, *services, machop_device.open(task.settings.device))
             artifact = materialize(asset, bench)
         except (InputError, UpstreamError, OSError) as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,12 @@ from machop_pipeline.assets.declaration import Asset, Workbench
 from machop_pipeline.labels.source_folders import files_of
 from machop_pipeline.resources.project import Task
 from machop_pipeline.runtime.artifact_store import Artifact, digest_of, file_digest
+from machop_pipeline.runtime.code_version import code_version
 from machop_pipeline.runtime.user_code import function_file
 
 
 def fingerprint(asset: Asset, read: Any, upstream: Mapping[str, Artifact]) -> str:
-    return digest_of([asset.name, _code_version(), read, lineage(asset, upstream)])
+    return digest_of([asset.name, code_version(), read, lineage(asset, upstream)])
 
 
 def lineage(asset: Asset, upstream: Mapping[str, Artifact]) -> dict[str, str]:
@@ -63,14 +63,3 @@ def _module_file(name: str) -> Path | None:
         spec = find_spec(name.rpartition(":")[0])
         return Path(spec.origin) if spec and spec.origin else None
     return None
-
-
-@cache
-def _code_version() -> str:
-    package = Path(__file__).parents[1]
-    files = (
-        file
-        for file in sorted(package.rglob("*"))
-        if {"__pycache__", "web"}.isdisjoint(file.relative_to(package).parts)  # no asset runs these
-    )
-    return digest_of([file_digest(file) for file in files if file.is_file()])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Sides
-from machop_pipeline.runtime.settings import TaskSettings, load_project
+from machop_pipeline.runtime.settings import DaskSettings, TaskSettings, load_project
 
 if TYPE_CHECKING:
     from machop_pipeline.labels.source_folders import LabelledFolder
@@ -84,12 +84,15 @@ class Task:
 class Project:
     root: Path
     tasks: dict[str, Task]
+    dask: DaskSettings | None = None
 
     @classmethod
     def open(cls, folder: Path | str = Path()) -> Project:
-        tasks = load_project(Path(folder) / SETTINGS_FILE).tasks
-        root = Path(folder).resolve()
-        return cls(root, {name: Task(name, own, root, tasks) for name, own in tasks.items()})
+        settings, root = load_project(Path(folder) / SETTINGS_FILE), Path(folder).resolve()
+        tasks = {
+            name: Task(name, own, root, settings.tasks) for name, own in settings.tasks.items()
+        }
+        return cls(root, tasks, settings.dask)
 
     def task(self, name: str) -> Task:
         if name not in self.tasks:

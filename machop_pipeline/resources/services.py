@@ -6,10 +6,11 @@ import dagster as dg
 
 from machop_pipeline.resources.project import Project
 from machop_pipeline.runtime.artifact_store import ArtifactStore
+from machop_pipeline.runtime.dask_executor import executor_for
 from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.label_store import LabelStore
-from machop_pipeline.runtime.settings import DeviceSettings
+from machop_pipeline.runtime.settings import DeviceSettings, dask_settings
 
 
 class ArtifactStoreResource(dg.ConfigurableResource):
@@ -31,12 +32,18 @@ class LabelStoreResource(dg.ConfigurableResource):
 
 
 class ExecutorResource(dg.ConfigurableResource):
-    """Runs the shards of blocking and scoring. Without `threads` it uses every core."""
+    """Runs the shards of blocking and scoring. Without `threads` it uses every core.
+
+    `dask` is `local` or a scheduler's address, and `workers` sizes a local cluster.
+    """
 
     threads: int | None = None
+    dask: str | None = None
+    workers: int | None = None
 
     def open(self) -> Executor:
-        return Executor(self.threads)
+        sized = {"workers": self.workers} if self.dask == "local" else self.dask
+        return executor_for(dask_settings(sized), self.threads)
 
 
 class DeviceResource(dg.ConfigurableResource):
@@ -50,10 +57,13 @@ class DeviceResource(dg.ConfigurableResource):
 
 
 def project_resources(project: Project) -> dict[str, dg.ConfigurableResource]:
+    executor = ExecutorResource()
+    if dask := project.dask:
+        executor = ExecutorResource(dask=dask.scheduler or "local", workers=dask.workers)
     # The prefix keeps these apart from the resources of a project that takes the assets in.
     return {
         "machop_artifacts": ArtifactStoreResource(folder=str(project.artifact_folder)),
         "machop_labels": LabelStoreResource(path=str(project.label_file)),
-        "machop_executor": ExecutorResource(),
+        "machop_executor": executor,
         "machop_device": DeviceResource(),
     }

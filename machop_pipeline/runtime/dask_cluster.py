@@ -55,7 +55,10 @@ def close_clusters() -> None:
 
 def _connect(address: str, stack: ExitStack) -> Client:
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
+    # Dask logs tracebacks for the failures that we explain in a line.
+    stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:

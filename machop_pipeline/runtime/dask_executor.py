@@ -15,10 +15,12 @@ import threading
 from collections import Counter, deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +34,7 @@ from machop_pipeline.runtime.dask_cluster import (
 )
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.executor import Bounds, Executor, Result, Work
+from machop_pipeline.runtime.settings.dask import DaskSettings
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -60,56 +63,78 @@ class DaskExecutor(Executor):
         return Executor, (1,)  # within a shard, work stays on the worker's thread
 
     def _anywhere(self, work: Work[Result], bounds: Bounds) -> Generator[Result, None, None]:
+        with _explained_failures(), closing(_Step(self.client, work)) as step:
+            # A task costs the scheduler milliseconds, which is what a small shard takes.
+            size = min(max(len(bounds) // (2 * step.room), 1), MOST_SHARDS_A_TASK)
+            for first in range(0, len(bounds), size):
+                while len(step.sent) >= step.room:
+                    yield from step.collect()
+                step.send(bounds[first : first + size])
+            while step.sent:
+                yield from step.collect()
+
+
+def executor_for(dask: DaskSettings | None, threads: int | None = None) -> Executor:
+    return DaskExecutor(threads, dask.scheduler, dask.workers) if dask else Executor(threads)
+
+
+class _Step:
+    """The driver's side of one function's shards."""
+
+    def __init__(self, client: Client, work: Work) -> None:
         import dask
 
-        client, step = self.client, uuid4().hex
-        sent: deque[tuple[str, Future]] = deque()
-        with _explained_failures():
-            threads = worker_threads(client)
-            parcel = Parcel(_packed(work), signature_function()())
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-                held = client.submit(_hold, parcel, key=f"machop-step-{step}")
-            del parcel
-            # A task costs the scheduler milliseconds, which is what a small shard takes.
-            share = len(bounds) // (2 * TASKS_A_THREAD * sum(threads.values()))
-            size = min(max(share, 1), MOST_SHARDS_A_TASK)
-            try:
-                for first in range(0, len(bounds), size):
-                    while len(sent) >= TASKS_A_THREAD * sum(threads.values()):
-                        yield from _collected(sent.popleft()[1], client)
-                        threads = worker_threads(client)
-                    # Left alone, Dask keeps a large parcel's shards on the worker that has it.
-                    worker = _least_busy(threads, sent)
-                    task = client.submit(
-                        _run,
-                        held,
-                        bounds[first : first + size],
-                        key=(f"machop-shards-{step}", first),
-                        workers=[worker],
-                        allow_other_workers=True,
-                    )
-                    sent.append((worker, task))
-                while sent:
-                    yield from _collected(sent.popleft()[1], client)
-            finally:
-                for future in (held, *(task for _, task in sent)):
-                    future.release()
+        self.client, self.threads = client, worker_threads(client)
+        self.sent: deque[tuple[str, Future]] = deque()
+        self.copies: dict[str, Future] = {}
+        parcel = Parcel(uuid4().hex, packed(work), signature_function()())
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            self.parcel = client.submit(_hold, parcel, pure=False)
+
+    @property
+    def room(self) -> int:
+        return TASKS_A_THREAD * sum(self.threads.values())
+
+    def send(self, bounds: Bounds) -> None:
+        # Left alone, Dask keeps a large parcel's shards on the one worker that has it.
+        busy = Counter(worker for worker, task in self.sent if not task.done())
+        worker = min(self.threads, key=lambda name: busy[name] / self.threads[name])
+        submit = partial(self.client.submit, pure=False, workers=[worker], allow_other_workers=True)
+        if worker not in self.copies:
+            # Under a name of its own, or Dask drops the copy whenever the worker is idle.
+            self.copies[worker] = submit(_hold, self.parcel)
+        self.sent.append((worker, submit(_run, self.copies[worker], bounds)))
+
+    def collect(self) -> list:
+        """The results of the oldest task."""
+        _, task = self.sent.popleft()
+        while True:
+            self.threads = worker_threads(self.client)
+            with suppress(TimeoutError):
+                task.exception(timeout=5)
+            if task.done():
+                return pickle.loads(task.result().data)
+
+    def close(self) -> None:
+        for future in (*(task for _, task in self.sent), *self.copies.values(), self.parcel):
+            future.release()
 
 
 @dataclass
 class Parcel:
     """A shard function with its data, unpacked once in each worker."""
 
-    packed: NDArray[np.uint8]
+    name: str
+    content: NDArray[np.uint8]
     signature: str
     _work: Work | None = None
     _unpacking: threading.Lock = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple:
-        return Parcel, (self.packed, self.signature)
+        return _arrived, (self.name, self.content, self.signature)
 
     def __sizeof__(self) -> int:
-        return 2 * self.packed.nbytes
+        return self.content.nbytes
 
     def work(self) -> Work:
         from distributed import get_worker
@@ -119,8 +144,16 @@ class Parcel:
                 # A worker may have joined since the cluster was checked.
                 machine = f"the worker at {get_worker().address}"
                 refuse_other_code(machine, signature_function()(), self.signature)
-                self._work = pickle.loads(self.packed.data)
+                self._work = pickle.loads(self.content.data)
             return self._work
+
+
+_HERE: WeakValueDictionary[str, Parcel] = WeakValueDictionary()
+
+
+def _arrived(name: str, content: NDArray[np.uint8], signature: str) -> Parcel:
+    """A worker that takes over another's shards keeps the parcel that it already has."""
+    return _HERE.setdefault(name, Parcel(name, content, signature))
 
 
 def _hold(parcel: Parcel) -> Parcel:
@@ -129,10 +162,10 @@ def _hold(parcel: Parcel) -> Parcel:
 
 def _run(parcel: Parcel, bounds: Bounds) -> NDArray[np.uint8]:
     work = parcel.work()
-    return _packed([work(*bound) for bound in bounds])
+    return packed([work(*bound) for bound in bounds])
 
 
-def _packed(value: object) -> NDArray[np.uint8]:
+def packed(value: object) -> NDArray[np.uint8]:
     """Dask's own packing leaves arrays unaligned, and sends Numba's functions to be recompiled."""
     from cloudpickle import Pickler
 
@@ -144,23 +177,9 @@ def _packed(value: object) -> NDArray[np.uint8]:
                     return part.__qualname__
             return super().reducer_override(part)
 
-    packed = io.BytesIO()
-    NamingCompiledFunctions(packed, protocol=5).dump(value)
-    return np.frombuffer(packed.getbuffer(), np.uint8)
-
-
-def _least_busy(threads: dict[str, int], sent: deque[tuple[str, Future]]) -> str:
-    busy = Counter(worker for worker, task in sent if not task.done())
-    return min(threads, key=lambda worker: busy[worker] / threads[worker])
-
-
-def _collected(task: Future, client: Client) -> list:
-    while not task.done():
-        with suppress(TimeoutError):
-            task.exception(timeout=5)
-        if not task.done():
-            worker_threads(client)  # or a cluster with no worker left would keep us for ever
-    return pickle.loads(task.result().data)
+    stream = io.BytesIO()
+    NamingCompiledFunctions(stream, protocol=5).dump(value)
+    return np.frombuffer(stream.getbuffer(), np.uint8)
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """The settings of a task, and machop.yaml, which holds a project's tasks."""
 
 from machop_pipeline.runtime.settings.blocking import BlockingSettings, RelatedSettings, Rule
+from machop_pipeline.runtime.settings.dask import DaskSettings
 from machop_pipeline.runtime.settings.injection import InjectionSettings, TopicSettings
-from machop_pipeline.runtime.settings.loading import load_project, task_settings
+from machop_pipeline.runtime.settings.loading import dask_settings, load_project, task_settings
 from machop_pipeline.runtime.settings.processors import (
     DroppingSettings,
     NearDuplicateSettings,
@@ -29,6 +30,7 @@ __all__ = [
     "ADAPTING",
     "Attribute",
     "BlockingSettings",
+    "DaskSettings",
     "DeviceSettings",
     "DroppingSettings",
     "FORMAT_VERSION",
@@ -46,6 +48,7 @@ __all__ = [
     "TopicSettings",
     "TrainingSettings",
     "TransformerSection",
+    "dask_settings",
     "load_project",
     "task_settings",
 ]

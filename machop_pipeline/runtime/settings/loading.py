@@ -12,6 +12,7 @@ from pydantic import (
 
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import read_text
+from machop_pipeline.runtime.settings.dask import DaskSettings
 from machop_pipeline.runtime.settings.task import ProjectSettings, TaskSettings
 
 
@@ -19,6 +20,14 @@ def task_settings(**values: Any) -> TaskSettings:
     """Like TaskSettings(...), but a bad value raises InputError."""
     try:
         return TaskSettings(**values)
+    except ValidationError as error:
+        raise InputError(_explain(error)) from None
+
+
+def dask_settings(given: Any) -> DaskSettings | None:
+    """What `dask: given` means in machop.yaml. A bad value raises InputError."""
+    try:
+        return ProjectSettings(dask=given).dask
     except ValidationError as error:
         raise InputError(_explain(error)) from None
 

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from machop_pipeline.runtime.settings.blocking import BlockingSettings, RelatedSettings
+from machop_pipeline.runtime.settings.dask import DaskSettings
 from machop_pipeline.runtime.settings.injection import InjectionSettings
 from machop_pipeline.runtime.settings.presets import with_preset
 from machop_pipeline.runtime.settings.processors import ProcessorSettings
@@ -110,6 +111,7 @@ class TaskSettings(Section):
 
 class ProjectSettings(Section):
     version: int = FORMAT_VERSION
+    dask: DaskSettings | None = None
     tasks: dict[str, TaskSettings] = {}
 
     @classmethod
