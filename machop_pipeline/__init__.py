@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from machop_pipeline.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from machop_pipeline.api import MatchResult, explain, match, score
+    from machop_pipeline.api import Lookup, MatchResult, explain, match, score
 
-__all__ = ["InputError", "MatchResult", "explain", "match", "score"]
+__all__ = ["InputError", "Lookup", "MatchResult", "explain", "match", "score"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,24 +11,22 @@ import pyarrow as pa
 
 from machop_pipeline.api.inputs import (
     blocked_corpus,
-    read_sides,
     refuse_overwriting,
     rows_in,
     workplace,
 )
-from machop_pipeline.blocking.candidates import candidates_of
+from machop_pipeline.api.saved_models import task_and_records
 from machop_pipeline.labels.files import read_pairs
 from machop_pipeline.labels.locate import refuse_unknown_ids
-from machop_pipeline.matchers.features import pair_features
+from machop_pipeline.matchers.screening import candidate_features
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.sources import Source
 from machop_pipeline.reporting.explanation import Explanation, locate_pair
 from machop_pipeline.reporting.outputs import shown_scores, write_csv
 from machop_pipeline.reporting.report import write_explanation
-from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.records import Collection, Sides, pair_table
-from machop_pipeline.runtime.settings import TaskSettings, load_project, task_settings
-from machop_pipeline.stages.models import load_matcher, load_topics, read_task
+from machop_pipeline.runtime.records import Sides, pair_table
+from machop_pipeline.runtime.settings import TaskSettings
+from machop_pipeline.stages.models import load_matcher, load_topics
 from machop_pipeline.stages.outputs import Scorer
 from machop_pipeline.stages.preparing import inject_topics
 
@@ -55,7 +53,7 @@ def score(
     """
     if out is not None:
         refuse_overwriting([Path(out)], [left, right, pairs])
-    task, raw = _task_and_records(left, right, Path(model), id, settings)
+    task, raw = task_and_records(left, right, Path(model), id, settings)
     wanted = read_pairs(pairs)
     refuse_unknown_ids(wanted, raw)
 
@@ -95,7 +93,7 @@ def explain(
     """Why the model gives one pair its score. With `out`, also as an HTML page."""
     if out is not None:
         refuse_overwriting([Path(out)], [left, right])
-    task, raw = _task_and_records(left, right, Path(model), id, settings)
+    task, raw = task_and_records(left, right, Path(model), id, settings)
     processed = process(raw, task, Path())
     pair = locate_pair(left_id, right_id, processed)
     scorer = _scorer(Path(model), task, processed.sides, pair)
@@ -105,45 +103,12 @@ def explain(
     return explanation
 
 
-def _task_and_records(
-    left: Source, right: Source | None, model: Path, id: str | None, settings: dict[str, Any]
-) -> tuple[TaskSettings, Sides]:
-    saved, one_collection = read_task(model)
-    task = task_settings(**saved.model_dump() | settings | {"id": id or saved.id})
-    _refuse_unvouched_code(task, task_settings(**settings), model)
-    raw = read_sides(left, right, task.id)
-    return task, Sides(raw.left) if one_collection and _same_records(raw.left, raw.partner) else raw
-
-
 def _scorer(model: Path, task: TaskSettings, sides: Sides, pairs: pa.Table) -> Scorer:
     place = workplace(task)
     matcher, records = load_matcher(model, task, place.root), sides
     corpus, blocked = blocked_corpus(sides, task, place)
     if matcher.transformer:
         records = inject_topics(sides, task, load_topics(model, task), pairs).sides
-    rivals = candidates_of(blocked) if matcher.light.context else blocked[:0]
-    return Scorer(matcher, sides, records, corpus, pair_features(corpus, rivals), place)
-
-
-def _same_records(one: Collection, other: Collection) -> bool:
-    return one.ids.equals(other.ids) and one.attributes.equals(other.attributes)
-
-
-def _refuse_unvouched_code(task: TaskSettings, passed: TaskSettings, model: str | Path) -> None:
-    """A model may come from anyone, so its word alone never makes a function run."""
-    unvouched = _functions(task) - _functions(passed)
-    if unvouched and Path("machop.yaml").exists():
-        unvouched = unvouched.difference(
-            *map(_functions, load_project("machop.yaml").tasks.values())
-        )
-    if unvouched:
-        raise InputError(
-            f"{model}: was made with the function {min(unvouched)}, and a model runs no code. "
-            "Score from the folder whose machop.yaml names that function, or pass the same "
-            "processors, blocking and transformer to score()."
-        )
-
-
-def _functions(task: TaskSettings) -> set[str]:
-    blockers = {rule.function for rule in task.blocking.rules.leaves() if rule.function}
-    return blockers | set(filter(None, [*task.processors.functions, task.transformer.serializer]))
+    rivals = blocked if matcher.light.context else blocked[:0]
+    features = candidate_features(corpus, rivals, matcher.light.prior, place.executor)
+    return Scorer(matcher, sides, records, corpus, features, place)

@@ -18,12 +18,12 @@ from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import pair_table
 
 LOOKAHEAD = 3  # ranks go to this many times k, for widening and for the audit
-_SHORTLIST = 2, 6  # times k: for very many records, and for few
+_SHORTLIST = 1.5, 6  # times k: for very many records, and for few
 _THOROUGH_UP_TO = 30_000  # records that seek
 _ENTRIES_A_SHORTLISTED = 30
 _ALIKE = 0.6
 _NEARLY_BEST = 0.9
-_TOO_FAR = 0.25  # of many records, pairs past the cut and under this cosine are not listed
+_TOO_FAR, _FAR_BEHIND = 0.3, 0.8  # of many records, a pair that is both is not listed
 
 
 def top_k_pairs(
@@ -55,6 +55,11 @@ def top_k_pairs(
     return better_findings(
         np.minimum(one, other), np.maximum(one, other) - corpus.right_start, *findings
     )
+
+
+def thorough_search(k: int) -> tuple[int, int]:
+    """The index entries to read, and the records to keep, where few records seek."""
+    return _SHORTLIST[1] * k * _ENTRIES_A_SHORTLISTED, LOOKAHEAD * k
 
 
 def better_findings(
@@ -98,7 +103,9 @@ def _neighbours(
         # Rounded, so that last-bit noise cannot reorder ties.
         order = np.argsort(-cosine.round(6), axis=1, kind="stable")[:, : k * LOOKAHEAD]
         met, cosine = (np.take_along_axis(values, order, 1) for values in (met, cosine))
-        row, place = np.nonzero((met >= 0) & ((cosine >= least) | (np.arange(met.shape[1]) < k)))
+        row, place = np.nonzero(
+            (met >= 0) & ((cosine >= least) | (cosine >= _FAR_BEHIND * cosine[:, :1]))
+        )
         rank = place.astype(np.int32) + 1
         return [rows[row], met[row, place], rank, cosine[row, place], cosine[row, 0]]
 

@@ -78,7 +78,10 @@ def _leftovers(corpus: Corpus, own: Bags, codes: bool, a: NDArray, b: NDArray) -
     else:
         sought = corpus.words, corpus.word_texts, corpus.word_is_number
     both = np.stack(
-        [kernels.leftovers(own, *sought, codes, corpus.record_texts, *ends) for ends in ((a, b), (b, a))]
+        [
+            kernels.leftovers(own, *sought, codes, corpus.record_texts, *ends)
+            for ends in ((a, b), (b, a))
+        ]
     )
     found, missing, rarest_found, rarest_missing, numbers, lost_numbers, lost_words, likeness = (
         both.transpose(1, 0, 2)

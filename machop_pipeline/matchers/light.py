@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,10 @@ class LightMatcher:
         scores = expit(self.final_logits(corpus, context, features, logits, executor))
         # Rounded, so that last-bit noise cannot reorder ties.
         return pair_table(*pair_rows(features), score=scores.astype(np.float64).round(6))
+
+    def without_context(self) -> LightMatcher:
+        """For pairs that have no rivals to be weighed against."""
+        return replace(self, context=False, final=None) if self.context else self
 
     def pair_logits(self, corpus: Corpus, features: pa.Table, executor: Executor) -> NDArray:
         """Each pair judged alone."""

@@ -21,7 +21,8 @@ from machop_pipeline.matchers.features import column_feature
 from machop_pipeline.processing.corpus import Corpus
 
 _GIVEN_NAME = re.compile(
-    r"(first|given|fore|christian|full|vor|^f?)[\W_]?names?$|^first$|pr[eé]nom|nombre", re.IGNORECASE
+    r"(first|given|fore|christian|full|vor|^f?)[\W_]?names?$|^first$|pr[eé]nom|nombre",
+    re.IGNORECASE,
 )
 _ANY_NAME = re.compile(r"name|^last$|^nom\b|apellido", re.IGNORECASE)
 _BIRTH_DATE = re.compile(

@@ -52,9 +52,9 @@ def similarity_floor(
     rows = np.flatnonzero(blocked["in_cut"])
     if len(rows) <= KEPT_WHOLE or isinstance(corpus, RelatedCorpus):
         return 0.0
-    sample = blocked.take(rows[:: len(rows) // _SAMPLE])
+    sample = blocked.take(rows[:: len(rows) // _SAMPLE + 1])
     features = prior.annotate(pair_features(corpus, sample, executor), executor)
     logits = np.asarray(features[prior.column])
-    likely = logits >= min(0, np.sort(logits)[-_LEAST_LIKELY])
+    likely = logits >= min(0, np.sort(logits)[-_LEAST_LIKELY:][0])
     similarity = np.nan_to_num(sample["similarity"].to_numpy()[likely], nan=1)
     return float(np.clip(np.quantile(similarity, _MAY_LOSE), 1e-6, _HIGHEST_FLOOR))

@@ -38,13 +38,8 @@ def process(sides: Sides, settings: TaskSettings, root: Path) -> Processed:
     runs = [_Run(side, records) for side, records in named.items()]
     resumes = resume_sides(sides, processors.resumes)
     for run in runs:
-        for name in processors.functions:
-            run.apply_function(name, root)
-        if run.side in resumes:
-            run.records = parse_resumes(run.records, processors.resumes)
-        elif processors.postings:
-            run.records = with_titles(run.records)
-        run.records = _in_canonical_order(clean(run.records) if processors.clean else run.records)
+        run.reshape(processors, root, run.side in resumes)
+        run.records = _in_canonical_order(run.records)
     _check_attributes([run.records for run in runs], processors)
     for run in runs:
         if processors.spam.enabled and (texts := run.texts(processors.spam)):
@@ -54,8 +49,16 @@ def process(sides: Sides, settings: TaskSettings, root: Path) -> Processed:
             ids = run.records.ids.take(pa.array(originals, mask=originals < 0))
             run.drop(pc.binary_join_element_wise("near duplicate of", ids, " "))
     dropped = pa.concat_tables([DROPPED.empty_table(), *(t for run in runs for t in run.dropped)])
+    pa.default_memory_pool().release_unused()  # or the allocator keeps each copy of the text
     in_order = dropped.sort_by([("side", "ascending"), ("id", "ascending")])
     return Processed(Sides(*(run.records for run in runs)), in_order)
+
+
+def reshaped(records: Collection, settings: TaskSettings, root: Path, resumes: bool) -> Collection:
+    """As `process` gives them, without the steps that weigh one record against others."""
+    run = _Run("left", records)
+    run.reshape(settings.processors, root, resumes)
+    return run.records
 
 
 class _Run:
@@ -68,6 +71,16 @@ class _Run:
             for id, why in records.unreadable
         ]
         self.dropped = [pa.Table.from_pylist(unreadable, DROPPED)]
+
+    def reshape(self, processors: ProcessorSettings, root: Path, resumes: bool) -> None:
+        for name in processors.functions:
+            self.apply_function(name, root)
+        if resumes:
+            self.records = parse_resumes(self.records, processors.resumes)
+        elif processors.postings:
+            self.records = with_titles(self.records)
+        if processors.clean:
+            self.records = clean(self.records)
 
     def apply_function(self, name: str, root: Path) -> None:
         function, results = load_function(name, root), []
@@ -89,14 +102,14 @@ class _Run:
         nested = to_json(documents) if documents else None
         self.records = replace(self.records, attributes=attributes, nested=nested)
 
-    def texts(self, settings: DroppingSettings) -> pa.Array | None:
+    def texts(self, settings: DroppingSettings) -> pa.ChunkedArray | None:
         """The chosen attributes as one text a record, or None if this side has none of them."""
         table = self.records.attributes
         names = settings.attributes or sorted(table.column_names)
         columns = [table[found] for name in names if (found := find_column(table, name))]
         if not columns:
             return None
-        return pc.binary_join_element_wise(*columns, " ", null_handling="replace").combine_chunks()
+        return pc.binary_join_element_wise(*columns, " ", null_handling="replace")
 
     def drop(self, reasons: pa.Array) -> None:
         """Drop the records whose reason is not null."""

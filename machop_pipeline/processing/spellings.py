@@ -25,6 +25,7 @@ _UNIT = r"[\p{Sc}% ]{0,2}|[A-Z]{3} | [A-Z]{3}"
 _AMOUNT = rf"^(?P<before>-?(?:{_UNIT})-?)(?P<digits>\d(?:[\d.,'’ ]*\d)?)(?P<after>{_UNIT})$"
 _EXPONENT = r"^-?\d(?:[.,]\d+)?[eE][-+]\d\d?$"  # with its sign, unlike a code such as 2E3
 _UNUSUAL_AMOUNT = rf"{_EXPONENT}|^[−－]?[\d０-９.,．，]*[０-９]|^−\d|^\(\d[\d.,]*\)$|^\d[\d.,]*-$"
+_ROUGHLY_AN_AMOUNT = r"^[^a-z]*[\d０-９][^a-df-z]*$"
 _WITH_POINT = r"^(?:\d+|[1-9]\d{0,2}(?:[,'’ ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?$"
 _WITH_COMMA = r"^(?:\d+|[1-9]\d{0,2}(?:[.'’ ]\d{3})+)(?:,\d+)?$"
 
@@ -44,6 +45,7 @@ _DATE_FORMS = [
 ]
 _EITHER_ORDER = rf"{_WEEKDAY}(?P<day>{_DAY})[-/](?P<month>{_DAY})(?P<year>[-/]\d{{4}}|/\d\d){_TIME}"
 _ANY_DATE = "|".join(f"(?:{form})" for form in [*_DATE_FORMS, _EITHER_ORDER])
+_ROUGHLY_A_DATE = r"\d.*\d.*\d"
 _CENTURY_PIVOT = 30  # as in Excel: 29 is 2029, and 30 is 1930
 
 
@@ -67,7 +69,8 @@ def change_where(
 
 
 def respell_numbers(values: pa.Array, place: str) -> pa.Array:
-    if not mostly(values, f"{_AMOUNT}|{_UNUSUAL_AMOUNT}"):
+    # The first test is only the quicker to compile.
+    if not (mostly(values, _ROUGHLY_AN_AMOUNT) and mostly(values, f"{_AMOUNT}|{_UNUSUAL_AMOUNT}")):
         return values
     values = change_where(values, _UNUSUAL_AMOUNT, _usual_amounts)
     chosen = pc.and_not(_fits(values, _AMOUNT), _fits(values, r"^\d+(?:\.\d?[1-9])?$"))
@@ -90,9 +93,9 @@ def respell_numbers(values: pa.Array, place: str) -> pa.Array:
 
 
 def respell_dates(values: pa.Array, place: str) -> pa.Array:
-    if not mostly(values, _ANY_DATE):
-        return values
     chosen = pc.invert(_fits(values, r"^\d{4}-\d\d-\d\d$"))
+    if not (chosen.true_count and mostly(values, _ROUGHLY_A_DATE) and mostly(values, _ANY_DATE)):
+        return values
     typed = values.filter(chosen)
     readings = []
     for form in _DATE_FORMS:

@@ -93,6 +93,9 @@ def _replace_unless(plain: pa.Array, texts: pa.Array, rules: list[tuple[str, str
     if not mixed.true_count:
         return texts
     changed = texts.filter(mixed)
+    is_ascii = not pc.string_is_ascii(changed).false_count
     for pattern, replacement in rules:
+        if is_ascii:  # Unicode classes take milliseconds to compile
+            pattern = pattern.replace(r"\pL\pM\pN", "[:alnum:]").replace(f"|[{_UNSPACED}]", "")
         changed = pc.replace_substring_regex(changed, pattern, replacement)
     return pc.replace_with_mask(texts, mixed, changed)

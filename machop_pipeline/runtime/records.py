@@ -40,6 +40,20 @@ class Collection:
             nested=None if self.nested is None else self.nested.take(picked),
         )
 
+    def with_records(self, more: Collection) -> Collection:
+        """These records and then those. An attribute that either lacks is empty there."""
+        both, nested = (self, more), None
+        if self.nested is not None or more.nested is not None:
+            documents = [json.dumps(record) for part in both for record in part.records()]
+            nested = pa.array(documents, pa.string())
+        tables = [part.attributes for part in both]
+        return replace(
+            self,
+            ids=pa.concat_arrays([self.ids, more.ids.cast(self.ids.type)]),
+            attributes=pa.concat_tables(tables, promote_options="permissive"),
+            nested=nested,
+        )
+
     def records(self) -> list[Record]:
         if self.nested is None:
             return self.attributes.to_pylist()
@@ -79,6 +93,11 @@ def pair_keys(pairs: pa.Table) -> NDArray[np.int64]:
     """One integer a pair, for joins and set operations."""
     left, right = pair_rows(pairs)
     return left.astype(np.int64) << 32 | right
+
+
+def evenly_spaced(count: int, most: int) -> NDArray[np.int64]:
+    """At most that many of `count` rows, from first to last."""
+    return np.arange(min(count, most)) * count // min(count, most)
 
 
 def take_rows(table: pa.Table, rows: NDArray) -> pa.Table:
