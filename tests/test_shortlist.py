@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from projects import rows_of
 from scipy import sparse
 
 from machop_pipeline import match, score
 from machop_pipeline.blocking.dense_search import exactly, through_index
 from machop_pipeline.blocking.spaces import Space, Targets, discounts_for, top, unit_rows
 from machop_pipeline.processing import shingles
+from machop_pipeline.processing.cleaning import clean
 from machop_pipeline.processing.embeddings import unit
 from machop_pipeline.processing.near_duplicates import find_originals
 from machop_pipeline.processing.spam import spam_reasons
+from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import Collection, Sides
 from machop_pipeline.runtime.settings import NearDuplicateSettings, SpamSettings, task_settings
@@ -51,7 +52,7 @@ def test_the_shortlist_goes_by_meaning_on_either_side_whatever_the_shards(shortl
     assert list(turned["right_id"]) == list(matches["left_id"])
 
 
-def test_a_pair_outside_the_shortlist_scores_like_its_twin_inside_and_moves_no_other(shortlisted):
+def test_a_pair_outside_the_shortlist_scores_by_its_meaning_and_moves_no_other(shortlisted):
     result, model = shortlisted
     twin = POSTINGS[:1].assign(id="twin", text=POSTINGS["text"][0] + "!")
     postings = pd.concat([POSTINGS, twin])
@@ -77,10 +78,10 @@ def test_labels_outside_the_shortlist_train_and_the_assets_agree(project):
     task = {"left": "postings.csv", "right": "people.csv", "labels": "labels.csv", **SETTINGS}
     project.configure(hiring=task)
     project.run()
-    match(**task, out="api")
+    matches = match(**task).matches
 
-    assert rows_of("api/matches.csv") == rows_of("out/hiring/matches.csv")
-    assert trades_of(row["left_id"] for row in rows_of("api/matches.csv")[:4]) == {"Pilot"}
+    pd.testing.assert_frame_equal(matches, pd.read_csv("out/hiring/matches.csv"), atol=1e-4)
+    assert trades_of(matches["left_id"][:4]) == {"Pilot"}
     assert project.status("hiring")["counts"]["record_embeddings"]["encoded"] == 10
 
 
@@ -165,3 +166,13 @@ def test_spam_and_near_duplicates_are_found_across_shards_and_past_a_text_s_star
 
     assert list(np.flatnonzero(spam_reasons(texts, SpamSettings()).is_valid())) == [1, 2]
     assert list(find_originals(texts, NearDuplicateSettings())) == [-1, -1, -1, -1, 0]
+
+
+def test_long_text_is_read_and_cleaned_as_short_text_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(shingles, "_MOST_TEXTS_A_SHARD", 2)
+    tail = " more" * 1000
+    file = tmp_path / "long.csv"
+    file.write_text(f'id,text\n1,"<p>Café  🙂</p>\n""x""{tail}"\n2,N/A\n3,\n4,a&amp;b', "utf-8-sig")
+    cleaned = clean(read_collection(file)).attributes["text"].to_pylist()
+
+    assert cleaned == [f'Café 🙂\n"x"{tail}', None, None, "a&b"]

@@ -19,9 +19,9 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from machop_pipeline.blocking.dense_search import CELLS_A_SHARD, Block, exactly, search
-from machop_pipeline.blocking.spaces import Space, discounts_for, top
 from machop_pipeline.blocking.similarity import term_vectors
-from machop_pipeline.blocking.top_k import LOOKAHEAD
+from machop_pipeline.blocking.spaces import Space, discounts_for, top
+from machop_pipeline.blocking.top_k import LOOKAHEAD, better_findings
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.processing.embeddings import unit
 from machop_pipeline.runtime.executor import LOCAL, Executor
@@ -137,10 +137,7 @@ class RelatedCorpus(Corpus):
             found.append(self._ranked(encoded, smaller, few, few, executor))
         one, other, rank, in_cut = map(np.concatenate, zip(*found, strict=True))
         left, right = np.minimum(one, other), np.maximum(one, other) - self.right_start
-        keys = left.astype(np.int64) << 32 | right
-        order = np.lexsort((rank, ~in_cut, keys))
-        kept = order[np.diff(keys[order], prepend=-1) > 0]
-        return pair_table(left[kept], right[kept], rank=rank[kept], in_cut=in_cut[kept])
+        return better_findings(left, right, rank, -rank, in_cut).drop_columns("similarity")
 
     def _ranked(
         self, records: NDArray, others: NDArray, cut: int, depth: int, executor: Executor

@@ -1,12 +1,14 @@
 """Picks the records of a large collection that are worth encoding, by skimming all of them.
 
-A skim imitates the full score at a small part of its cost: a text's meaning is taken to be the
-mean of its words' own vectors. It works shard by shard, and keeps only each shard's best.
+A skim imitates the full score at a small part of its cost. From the small collection and a sample
+of the large one, a ridge regression learns to guess the encoder's vector from a record's terms.
+The records are then read shard by shard, and only each shard's best are kept.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,25 +16,30 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from machop_pipeline.blocking.affinity import filled_out, nearest_neighbours
+from machop_pipeline.blocking.affinity import centred
 from machop_pipeline.blocking.dense_search import CELLS_A_SHARD
 from machop_pipeline.blocking.spaces import Space, Targets, discounts_for, top, unit_rows
-from machop_pipeline.processing.embeddings import TITLE_SHARE, title_column, unit
+from machop_pipeline.processing import tokens
+from machop_pipeline.processing.bags import rarity_of
+from machop_pipeline.processing.embeddings import title_column, unit
 from machop_pipeline.processing.shingles import texts_a_shard, word_sets
-from machop_pipeline.runtime.encoders import SentenceEncoder
 from machop_pipeline.runtime.executor import Executor
-from machop_pipeline.runtime.records import Collection
+from machop_pipeline.runtime.records import Collection, evenly_spaced
 
-_SAMPLED_SHARDS = 3
-_ENCODED_WORDS = 8000
+Embed = Callable[[Collection, NDArray], NDArray[np.float32]]  # the vectors of some rows
+_Terms = tuple[sparse.csr_array, pa.Array]  # which of the terms each record holds, and the terms
+
+_COUNTED_SHARDS = 3
+_EXAMPLES_OF_MANY, _EXAMPLES_OF_FEW = 600, 1500
+_RIDGE = 0.2
 _DEPTH = 4  # times an equal share of the shortlist, since many want the same records
 
 
 def shortlist(
-    many: Collection, few: Collection, size: int, encoder: SentenceEncoder, executor: Executor
+    many: Collection, few: Collection, size: int, embed: Embed, executor: Executor
 ) -> NDArray[np.int64]:
     """The `size` rows of `many` that rank highest for some record of `few`, in rising order."""
-    best, own_best = skim(many, few, _DEPTH * size // len(few) + 1, encoder, executor)
+    best, own_best = skim(many, few, _DEPTH * size // len(few) + 1, embed, executor)
     return in_turns(best, own_best, size)
 
 
@@ -44,16 +51,32 @@ def in_turns(best: NDArray, own_best: NDArray, size: int) -> NDArray[np.int64]:
 
 
 def skim(
-    many: Collection, few: Collection, depth: int, encoder: SentenceEncoder, executor: Executor
+    many: Collection, few: Collection, depth: int, embed: Embed, executor: Executor
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The best `depth` rows of `many` for each of `few`, and each row's highest score."""
     size, title = texts_a_shard(many.attributes.nbytes, len(many)), title_column(many)
-    sample = many.take(np.arange(0, len(many), len(many) // (_SAMPLED_SHARDS * size) + 1))
-    reader = _Reader.fitted(sample.attributes, few.attributes, encoder)
-    targets = Targets(reader.space(few.attributes, title_column(few)))
+    counted = many.attributes.take(evenly_spaced(len(many), _COUNTED_SHARDS * size))
+    found = _terms_in(counted, title), _terms_in(few.attributes, title_column(few))
+    vocabularies = [_Vocabulary.of(*kind) for kind in zip(*found, strict=True)]
+
+    def weighted(terms: list[_Terms]) -> sparse.csr_array:
+        kinds = [v.weighted(*kind) for v, kind in zip(vocabularies, terms, strict=True)]
+        return unit_rows(sparse.hstack(kinds, format="csr"))
+
+    examples = evenly_spaced(len(many), _EXAMPLES_OF_MANY)
+    example_terms = weighted(_terms_in(many.attributes.take(examples), title))
+    vectors = embed(many, examples)
+    sought = Space(weighted(found[1]), centred(embed(few, np.arange(len(few))), vectors))
+    further = sought[evenly_spaced(len(few), _EXAMPLES_OF_FEW)]
+    meanings = _meanings_of_terms(
+        sparse.vstack([example_terms, further.terms], format="csr"),
+        np.vstack([centred(vectors, vectors), further.meanings]),
+    )
+    targets = Targets(Space.blend(sought.terms, sought.meanings))
 
     def shard(start: int, stop: int) -> tuple[NDArray, NDArray, NDArray]:
-        similarity = targets.similarity_of(reader.space(many.attributes[start:stop], title))
+        terms = weighted(_terms_in(many.attributes[start:stop], title))
+        similarity = targets.similarity_of(Space.blend(terms, unit(terms @ meanings)))
         scores = (similarity - discounts_for(similarity)[:, None]).T.copy()
         best = top(scores, min(depth, stop - start))
         return (best + start).astype(np.int32), np.take_along_axis(scores, best, 1), scores.max(0)
@@ -64,34 +87,35 @@ def skim(
     return np.take_along_axis(rows, top(scores, min(depth, len(many))), 1), own_best
 
 
-def _words_of(table: pa.Table) -> tuple[sparse.csr_array, pa.Array]:
-    return word_sets(pc.binary_join_element_wise(*table.columns, " ", null_handling="replace"))
+def _terms_in(table: pa.Table, title: str | None) -> list[_Terms]:
+    """The words of each whole record, and the trigrams of its title."""
+    whole = pc.binary_join_element_wise(*table.columns, " ", null_handling="replace")
+    titles = table[title].combine_chunks() if title else pa.nulls(len(table), pa.string())
+    grams, letters = tokens.trigrams(tokens.squash(tokens.fold(titles.fill_null(""))))
+    return [word_sets(whole), (grams, pa.array(letters))]
+
+
+def _meanings_of_terms(terms: sparse.csr_array, meanings: NDArray) -> NDArray[np.float32]:
+    """Ridge regression, solved by record, since there are far fewer records than terms."""
+    likeness = (terms @ terms.T).toarray() + _RIDGE * np.eye(len(meanings))
+    return terms.T @ np.linalg.solve(likeness, meanings).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class _Reader:
-    words: pa.Array
+class _Vocabulary:
+    terms: pa.Array
     rarity: NDArray[np.float32]
-    meanings: NDArray[np.float32]
 
     @classmethod
-    def fitted(cls, sample: pa.Table, few: pa.Table, encoder: SentenceEncoder) -> _Reader:
-        found = [_words_of(table) for table in (sample, few)]
-        joined = pa.concat_arrays([words for _, words in found]).dictionary_encode()
-        counts = np.concatenate([held.sum(axis=0) for held, _ in found])
-        holders = np.bincount(joined.indices, counts)
-        order = np.argsort(-holders, kind="stable")
-        words, total = joined.dictionary.take(order), len(sample) + len(few) + 20
-        rarity = np.log(total / holders[order].clip(2)).astype(np.float32)
-        return cls(words, rarity, encoder.encode(words[:_ENCODED_WORDS].to_pylist()))
+    def of(cls, *samples: _Terms) -> _Vocabulary:
+        joined = pa.concat_arrays([terms for _, terms in samples]).dictionary_encode()
+        counts = np.concatenate([held.sum(axis=0) for held, _ in samples])
+        holders = np.bincount(joined.indices.to_numpy(), counts)
+        return cls(joined.dictionary, rarity_of(holders, sum(held.shape[0] for held, _ in samples)))
 
-    def bags(self, table: pa.Table) -> sparse.csr_array:
-        held, words = _words_of(table)
-        places = pc.index_in(words, self.words).fill_null(-1).to_numpy()
+    def weighted(self, held: sparse.csr_array, terms: pa.Array) -> sparse.csr_array:
+        """Unit vectors. A term that is not in the vocabulary is passed over."""
+        places = pc.index_in(terms, self.terms).fill_null(-1).to_numpy()
         known = np.flatnonzero(places >= 0)
-        shape = len(words), len(self.words)
-        return held @ sparse.csr_array((self.rarity[places[known]], (known, places[known])), shape)
-
-    def space(self, table: pa.Table, title: str | None) -> Space:
-        bags = unit_rows(self.bags(table))
-        return Space.blend(bags, unit(bags[:, : len(self.meanings)] @ self.meanings))
+        entries = self.rarity[places[known]], (known, places[known])
+        return unit_rows(held @ sparse.csr_array(entries, (len(terms), len(self.terms))))

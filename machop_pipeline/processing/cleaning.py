@@ -11,12 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from machop_pipeline.processing.shingles import Texts, texts_a_shard
 from machop_pipeline.processing.spellings import (
     change_where,
     mostly,
     respell_dates,
     respell_numbers,
 )
+from machop_pipeline.runtime.executor import LOCAL
 from machop_pipeline.runtime.records import Collection
 
 _ENTITY = r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
@@ -30,24 +32,37 @@ _NULL_WORDS += ["#div/0!", "#value!", "#ref!", "#name?", "#num!"]
 # These are also a surname, given names and a country code.
 _DOUBTFUL_NULL_WORDS = ["null", "nan", "nat", "na"]
 _LONGEST_NULL_WORD = max(map(len, _NULL_WORDS))
+_PROSE_BYTES = 500  # on average
 
 
 def clean(collection: Collection) -> Collection:
     names = collection.attributes.column_names
 
     def clean_named(name: str) -> pa.Array:
-        column = collection.attributes[name].combine_chunks()
+        column = collection.attributes[name]
         return clean_column(column, f"{collection.name}, column {name!r}")
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return replace(collection, attributes=pa.table(list(pool.map(clean_named, names)), names))
 
 
-def clean_column(column: pa.Array, place: str) -> pa.Array:
-    encoded = column.dictionary_encode()
+def clean_column(texts: Texts, place: str) -> pa.Array:
+    column = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
+    if column.nbytes > _PROSE_BYTES * len(column):  # seldom repeated, and no number or date
+        return _without_null_words(_tidy_in_shards(column), np.ones(len(column)))
+    encoded = column.combine_chunks().dictionary_encode()
     uses = np.bincount(encoded.indices.drop_null().to_numpy())
     values = _without_null_words(_tidy(encoded.dictionary), uses)
     return respell_dates(respell_numbers(values, place), place).take(encoded.indices)
+
+
+def _tidy_in_shards(column: pa.ChunkedArray) -> pa.Array:
+    def shard(start: int, stop: int) -> pa.Array:
+        return _tidy(column[start:stop].combine_chunks())
+
+    size = texts_a_shard(column.nbytes, len(column))
+    shards = LOCAL.map_shards(shard, len(column), size=size, title="Cleaning", local=True)
+    return pa.concat_arrays(shards)
 
 
 def _tidy(values: pa.Array) -> pa.Array:
@@ -78,7 +93,7 @@ def _unescape(values: pa.Array) -> pa.Array:
 
 
 def _without_null_words(values: pa.Array, uses: np.ndarray) -> pa.Array:
-    short = np.flatnonzero(pc.binary_length(values).to_numpy() <= _LONGEST_NULL_WORD)
+    short = np.flatnonzero(np.asarray(pc.binary_length(values)) <= _LONGEST_NULL_WORD)
     lowered = pc.ascii_lower(values.take(short))
     is_null = np.zeros(len(values), bool)
     is_null[short] = pc.is_in(lowered, pa.array(_NULL_WORDS + _DOUBTFUL_NULL_WORDS))

@@ -51,7 +51,7 @@ def embed(texts: list[tuple[str, str]], encoder: SentenceEncoder, most: int) -> 
         parts += [(row, p, (1 - TITLE_SHARE) * len(p) / length) for p in passages]
         if title:
             parts.append((row, title, TITLE_SHARE))
-    rows, passages_read, weights = zip(*parts, strict=True)
+    rows, passages_read, weights = zip(*parts or [(0, "", 0.0)], strict=True)
     shares = sparse.csr_array((weights, (rows, range(len(rows)))), (len(texts), len(rows)))
     return unit(shares.astype(np.float32) @ encoder.encode(passages_read))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
-from machop_pipeline.processing.shingles import jaccard, texts_a_shard, word_grams, words
+from machop_pipeline.processing.shingles import Texts, jaccard, texts_a_shard, word_grams, words
 from machop_pipeline.runtime.executor import LOCAL
 from machop_pipeline.runtime.settings import NearDuplicateSettings
 
@@ -19,7 +19,7 @@ BANDS = 20
 MOST_HASHES_A_BAND = 8
 
 
-def find_originals(texts: pa.Array, settings: NearDuplicateSettings) -> NDArray[np.int64]:
+def find_originals(texts: Texts, settings: NearDuplicateSettings) -> NDArray[np.int64]:
     """For each text, the kept row that it repeats, or -1 if it is kept itself.
 
     Each dropped text is compared with its original exactly, so likeness never chains.
@@ -42,7 +42,7 @@ def find_originals(texts: pa.Array, settings: NearDuplicateSettings) -> NDArray[
     return originals
 
 
-def _bands(texts: pa.Array, settings: NearDuplicateSettings) -> NDArray[np.uint64]:
+def _bands(texts: Texts, settings: NearDuplicateSettings) -> NDArray[np.uint64]:
     """(texts, bands), and zero for a text with no word."""
     fitting = math.log(0.5) / math.log(settings.min_similarity - 1e-9)
     shape = BANDS, int(np.clip(fitting, 1, MOST_HASHES_A_BAND))
@@ -58,7 +58,7 @@ def _bands(texts: pa.Array, settings: NearDuplicateSettings) -> NDArray[np.uint6
     return np.concatenate(shards)
 
 
-def _likeness(texts: pa.Array, rows: NDArray, others: NDArray, n: int) -> NDArray[np.float64]:
+def _likeness(texts: Texts, rows: NDArray, others: NDArray, n: int) -> NDArray[np.float64]:
     def shard(start: int, stop: int) -> NDArray:
         both, places = np.unique([rows[start:stop], others[start:stop]], return_inverse=True)
         grams = word_grams(texts.take(both), n)

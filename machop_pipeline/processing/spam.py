@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from machop_pipeline.processing.shingles import texts_a_shard, words
+from machop_pipeline.processing.shingles import Texts, texts_a_shard, words
 from machop_pipeline.runtime.executor import LOCAL
 from machop_pipeline.runtime.settings import SpamSettings
 
 _ADDRESS = r"(?i)\b(?:https?://|www\.)\S+|\S+@\S+\.\S+"
 
 
-def spam_reasons(texts: pa.Array, settings: SpamSettings) -> pa.Array:
+def spam_reasons(texts: Texts, settings: SpamSettings) -> pa.Array:
     """Why each text is spam, or null where it is not."""
     # Nearly every text shows enough words at its start, and is spared a reading of the rest.
     starts = pc.utf8_slice_codeunits(texts, 0, 40 + 12 * settings.min_words)
@@ -30,11 +30,13 @@ def spam_reasons(texts: pa.Array, settings: SpamSettings) -> pa.Array:
         pattern = r"\s+".join(map(re.escape, phrase.split()))
         start, end = (r"\b" * (c.isascii() and c.isalnum()) for c in (phrase[0], phrase[-1]))
         found = pc.match_substring_regex(texts, start + pattern + end, ignore_case=True)
-        reasons = pc.coalesce(reasons, pc.if_else(found, f"spam: holds {phrase!r}", None))
+        reasons = pc.coalesce(
+            reasons, pc.if_else(np.asarray(found), f"spam: holds {phrase!r}", None)
+        )
     return reasons
 
 
-def _count_words(texts: pa.Array) -> NDArray:
+def _count_words(texts: Texts) -> NDArray:
     def shard(start: int, stop: int) -> NDArray:
         return np.diff(words(pc.replace_substring_regex(texts[start:stop], _ADDRESS, " ")).offsets)
 

@@ -53,7 +53,8 @@ class Sheet:
 
 
 def blank_to_null(texts: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(texts, ""), None, texts)
+    blank = pc.equal(texts, "")
+    return pc.if_else(blank, None, texts) if pc.any(blank).as_py() else texts
 
 
 def cell_text(value: Any) -> str | None:

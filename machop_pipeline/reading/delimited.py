@@ -15,8 +15,9 @@ import pyarrow.csv
 from machop_pipeline.reading import grids
 from machop_pipeline.reading.cells import Sheet
 from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.files import as_one_value
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LONGEST_FIELD = 2**31 - 1
 
 
@@ -25,27 +26,27 @@ class _Dialect:
     delimiter: str
     quoted: bool = True
 
-    def rows(self, text: str, *, strict: bool = False) -> Iterator[list[str]]:
+    def rows(self, text: bytes, *, strict: bool = False) -> Iterator[list[str]]:
         csv.field_size_limit(_LONGEST_FIELD)
         return csv.reader(
-            (line[0] for line in _LINE.finditer(text)),
+            (line[0].decode() for line in _LINE.finditer(text)),
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=True,
             strict=strict,
         )
 
-    def sample(self, text: str) -> list[list[str]]:
+    def sample(self, text: bytes) -> list[list[str]]:
         return list(islice(self.rows(text), grids.SAMPLE_ROWS))
 
 
-def read_delimited(name: str, text: str, usual: str) -> Sheet:
-    """`usual` is the delimiter that the file's name suggests."""
-    if stated := re.match(r'"?sep=([,;|\t])"?(?=[\r\n])', text):
-        text, dialect = text[stated.end() :], _Dialect(stated[1])
+def read_delimited(name: str, text: bytes, usual: str) -> Sheet:
+    """`text` is UTF-8, and `usual` is the delimiter that the file's name suggests."""
+    if stated := re.match(rb'"?sep=([,;|\t])"?(?=[\r\n])', text):
+        text, dialect = text[stated.end() :], _Dialect(stated[1].decode())
     else:
         dialect = _choose_dialect(text, usual)
-    if dialect.delimiter == "\t" and '"' in text and _row_with_bad_quote(text, dialect):
+    if dialect.delimiter == "\t" and b'"' in text and _row_with_bad_quote(text, dialect):
         # Many programs write TSV with no quoting at all.
         dialect = _Dialect("\t", quoted=False)
     sample = dialect.sample(text) or [[]]
@@ -60,7 +61,7 @@ def read_delimited(name: str, text: str, usual: str) -> Sheet:
     return grids.sheet_from_rows(name, rows, len(top) - 1)
 
 
-def _choose_dialect(text: str, usual: str) -> _Dialect:
+def _choose_dialect(text: bytes, usual: str) -> _Dialect:
     """The delimiter that shows an id column, or else gives the most rows the header's width."""
 
     def fit(delimiter: str) -> tuple[bool, int, int]:
@@ -78,14 +79,14 @@ def _choose_dialect(text: str, usual: str) -> _Dialect:
     return _Dialect(max(dict.fromkeys(f"{usual},;\t|"), key=fit))
 
 
-def _parse_regular(text: str, dialect: _Dialect, top: list[list[str]]) -> list[pa.Array] | None:
+def _parse_regular(text: bytes, dialect: _Dialect, top: list[list[str]]) -> list[pa.Array] | None:
     """Arrow's fast parse, or None if some row needs a closer look."""
     names = [str(number) for number in range(len(top[-1]))]
     if not names:
         return None
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()),
+            pa.py_buffer(text),
             pyarrow.csv.ReadOptions(
                 column_names=names, skip_rows_after_names=len(top), block_size=1 << 24
             ),
@@ -104,7 +105,12 @@ def _parse_regular(text: str, dialect: _Dialect, top: list[list[str]]) -> list[p
     return None if any(pc.any(found).as_py() for found in spaced) else table.columns
 
 
-def _row_with_bad_quote(text: str, dialect: _Dialect) -> int | None:
+def _row_with_bad_quote(text: bytes, dialect: _Dialect) -> int | None:
+    ends = re.escape(dialect.delimiter) + r"\r\n"
+    value = rf' *(?:"(?:[^"]|"")*"|[^" {ends}][^{ends}]*)?'
+    # One compiled pass clears a sound file. Counting rows, to name the bad one, is slow.
+    if pc.match_substring_regex(as_one_value(text), rf"^{value}(?:[{ends}]{value})*$").true_count:
+        return None
     done = 0
     try:
         for _ in dialect.rows(text, strict=True):
@@ -114,9 +120,9 @@ def _row_with_bad_quote(text: str, dialect: _Dialect) -> int | None:
     return None
 
 
-def _check_quotes(name: str, text: str, dialect: _Dialect, row_count: int) -> None:
+def _check_quotes(name: str, text: bytes, dialect: _Dialect, row_count: int) -> None:
     """A quote left open swallows the rows after it, so there are fewer rows than lines."""
-    lines = (text.count("\n") or text.count("\r")) + (not text.endswith(("\n", "\r")))
+    lines = (text.count(b"\n") or text.count(b"\r")) + (not text.endswith((b"\n", b"\r")))
     if row_count < lines and (row := _row_with_bad_quote(text, dialect)):
         raise InputError(
             f'{name}, row {row}: a quoted value is not closed where it ends. End it with ", '

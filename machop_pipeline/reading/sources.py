@@ -14,7 +14,7 @@ from machop_pipeline.reading.cells import Sheet, column_text
 from machop_pipeline.reading.delimited import read_delimited
 from machop_pipeline.reading.workbooks import read_workbook
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.files import plain_suffix, read_bytes, read_text
+from machop_pipeline.runtime.files import plain_suffix, read_bytes, read_text, read_utf8
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +29,9 @@ def read_sheet(source: Source, name: str | None = None) -> Sheet:
     name = name or str(path)
     match plain_suffix(path):
         case ".csv":
-            return read_delimited(name, read_text(path), ",")
+            return read_delimited(name, read_utf8(path), ",")
         case ".tsv" | ".tab":
-            return read_delimited(name, read_text(path), "\t")
+            return read_delimited(name, read_utf8(path), "\t")
         case ".xlsx" | ".xlsm":
             return read_workbook(name, read_bytes(path))
         case ".parquet" | ".pq":
@@ -52,7 +52,7 @@ def _read_txt(name: str, text: str) -> Sheet:
     # Spreadsheets save a tab-separated table as .txt.
     header = text.partition("\n")[0].split("\t")
     if len(header) > 1 and any(map(grids.ID_HEADER.fullmatch, header)):
-        return read_delimited(name, text, "\t")
+        return read_delimited(name, text.encode(), "\t")
     return documents.read_lines(name, text)
 
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from charset_normalizer import from_bytes
 
 from machop_pipeline.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 T = TypeVar("T")
@@ -30,9 +35,32 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    return _decoded(read_bytes(path), path)
+
+
+def read_utf8(path: Path) -> bytes:
+    """The file's text as UTF-8. As a str, a large file could take four times its size."""
+    import pyarrow as pa
+
+    data = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    with suppress(pa.ArrowInvalid):
+        if b"\0" not in data and as_one_value(data).cast(pa.large_string()):
+            return data
+    return _decoded(data, path).encode()
+
+
+def as_one_value(data: bytes) -> pa.Array:
+    """For Arrow's functions, with no copy."""
+    import pyarrow as pa
+
+    buffers = [None, pa.array([0, len(data)], pa.int64()).buffers()[1], pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)
+
+
+def _decoded(data: bytes, path: Path) -> str:
     # No threshold, and our order: messy text in valid UTF-8 is still UTF-8.
     readings = from_bytes(
-        read_bytes(path), cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+        data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )
     reading = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if reading is None or "\0" in str(reading):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from machop_pipeline.blocking.affinity import RelatedCorpus, only_rows, relate, with_guests
-from machop_pipeline.blocking.shortlist import shortlist
+from machop_pipeline.blocking.shortlist import Embed, shortlist
 from machop_pipeline.blocking.top_k import top_k_pairs
 from machop_pipeline.matchers.neural.backbone import load_backbone
 from machop_pipeline.matchers.prior import Prior
@@ -22,7 +23,7 @@ from machop_pipeline.processing.embeddings import embed, letters_read, record_te
 from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.encoders import SentenceEncoder, choose_encoder
 from machop_pipeline.runtime.executor import LOCAL, Executor
-from machop_pipeline.runtime.records import Collection, Sides, pair_rows
+from machop_pipeline.runtime.records import Collection, Sides, evenly_spaced, pair_rows
 from machop_pipeline.runtime.settings import TaskSettings
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 INJECT_ALL_UP_TO = 5000
 MOST_ENCODED = 50_000
 _FEW, _SHORTLISTED_A_RECORD = 5000, 8
-_LETTERS_ENCODED = 7_000_000  # about four minutes on two cores
+_LETTERS_ENCODED = 8_000_000  # about five minutes on two cores
 _SAMPLED_TEXTS = 500
 
 
@@ -65,18 +66,19 @@ def index_related(sides: Sides, task: TaskSettings, place: Workplace) -> Related
     name = task.related.encoder
     if name == "auto":
         name = choose_encoder([_sampled_texts(records) for records in _collections(sides)])
-    encoder, rows = _encoder(name, place), [np.arange(len(c)) for c in _collections(sides)]
+    embedded = embedder(name, task.related.passages, place)
+    rows = [np.arange(len(records)) for records in _collections(sides)]
     if size := shortlist_size(sides, task):
         larger = int(len(sides.partner) > len(sides.left))
         many, few = _collections(sides)[:: 1 - 2 * larger]
-        rows[larger] = shortlist(many, few, size, encoder, place.executor)
+        rows[larger] = shortlist(many, few, size, embedded, place.executor)
         log.warning(
             f"{many.name}: only the {size:,} most promising of {len(many):,} records are ranked. "
             "Raise related.max_encoded to rank more."
         )
     corpus, every = index_text(only_rows(sides, rows)), np.concatenate(rows)
     chosen = _to_encode(corpus, task, place.executor)
-    encoded = _embed(sides, corpus, every, chosen, encoder, task.related.passages)
+    encoded = _vectors(sides, corpus, every, chosen, embedded)
     vectors = np.zeros((len(corpus), encoded.shape[1]), np.float32)
     vectors[chosen] = encoded
     return relate(corpus, every, vectors, name, task.related.passages, place.executor)
@@ -94,8 +96,8 @@ def covering(corpus: Corpus, sides: Sides, pairs: pa.Table, place: Workplace) ->
     is_guest = is_new.copy()
     is_guest[~is_new] = ~corpus.is_member
     wider = index_text(only_rows(sides, rows), uncounted=is_guest, layout=corpus.layout)
-    encoder, every = _encoder(corpus.encoder, place), np.concatenate(rows)
-    vectors = _embed(sides, wider, every, np.flatnonzero(is_new), encoder, corpus.passages)
+    embedded, every = embedder(corpus.encoder, corpus.passages, place), np.concatenate(rows)
+    vectors = _vectors(sides, wider, every, np.flatnonzero(is_new), embedded)
     return with_guests(corpus, wider, every, is_new, vectors, place.executor)
 
 
@@ -118,26 +120,23 @@ def _collections(sides: Sides) -> list[Collection]:
 
 
 def _sampled_texts(records: Collection) -> list[str]:
-    rows = np.arange(0, len(records), len(records) // _SAMPLED_TEXTS + 1)
+    rows = evenly_spaced(len(records), _SAMPLED_TEXTS)
     return list(map(" ".join, record_texts(records, rows)))
 
 
-def _encoder(name: str, place: Workplace) -> SentenceEncoder:
-    return SentenceEncoder(model_source(name, place.root), place.cache, load_backbone, place.device)
+def embedder(name: str, passages: int, place: Workplace) -> Embed:
+    source = model_source(name, place.root)
+    encoder = SentenceEncoder(source, place.cache, cache(load_backbone), place.device)
+    return lambda records, rows: embed(record_texts(records, rows), encoder, passages)
 
 
-def _embed(
-    sides: Sides,
-    corpus: Corpus,
-    rows: NDArray,
-    records: NDArray,
-    encoder: SentenceEncoder,
-    passages: int,
+def _vectors(
+    sides: Sides, corpus: Corpus, rows: NDArray, records: NDArray, embedded: Embed
 ) -> NDArray[np.float32]:
-    """Vectors for some of a corpus's records, whose rows in the collections are `rows`."""
-    on_left = records < corpus.left_count
-    texts = record_texts(sides.left, rows[records[on_left]])
-    return embed(texts + record_texts(sides.partner, rows[records[~on_left]]), encoder, passages)
+    """For some of a corpus's records, whose rows in the collections are `rows`."""
+    ends = np.split(rows[records], [np.searchsorted(records, corpus.left_count)])
+    named = zip((sides.left, sides.partner), ends, strict=True)
+    return np.vstack([embedded(collection, some) for collection, some in named if len(some)])
 
 
 def _to_encode(corpus: Corpus, task: TaskSettings, executor: Executor) -> NDArray:
