@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from machop_pipeline.matchers.features import column_feature
 from machop_pipeline.processing.corpus import Corpus
 
+_GIVEN = "first|given|fore|christian|full|vor"
 _GIVEN_NAME = re.compile(
-    r"(first|given|fore|christian|full|vor|^f?)[\W_]?names?$|^first$|pr[eé]nom|nombre",
-    re.IGNORECASE,
+    rf"({_GIVEN}|^f?)[\W_]?names?$|(^|name[\W_]?)({_GIVEN})$|pr[eé]nom|nombre", re.IGNORECASE
 )
 _ANY_NAME = re.compile(r"name|^last$|^nom\b|apellido", re.IGNORECASE)
 _BIRTH_DATE = re.compile(

@@ -22,7 +22,7 @@ from scipy import sparse
 from machop_pipeline.processing import tokens
 from machop_pipeline.processing.alignment import Column, Layout, find_layout
 from machop_pipeline.processing.bags import Bags, Texts, as_bags, count_holders, rarity_of
-from machop_pipeline.processing.values import distinct_values, numbers_of, terms_of, without_keys
+from machop_pipeline.processing.values import distinct_values, numbers_of, telling_columns, terms_of
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides, pair_rows
 
@@ -121,7 +121,7 @@ def index_text(
         terms = terms_of(values)
         if layout is None:
             filled = [_filled(*side) for side in zip(collections, columns, strict=True)]
-            compared = without_keys(filled, terms.value_stems, numbers.result())
+            compared = telling_columns(filled, terms.value_stems, numbers.result())
             layout = find_layout(compared, terms.value_words)
 
         def grids(names: list[list[str]]) -> list[NDArray[np.int32]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from machop_pipeline.runtime.records import Collection
 _NUMBER = r"^[^\pL\pN-]{0,3}(?P<number>-?\d+(?:\.\d+)?)[^\pN]{0,4}$"
 _MAYBE_NUMBER = r"^[^a-z\d]{0,4}\d+(?:\.\d+)?\D{0,4}$"  # far quicker to compile and to run
 _CODE = r"\d.{4}|.\d.{3}|..\d..|...\d.|....\d|[^\d]\d..|.[^\d]\d.|..[^\d]\d"
+_MANY_ROWS = 30
 
 
 class Terms(NamedTuple):
@@ -85,10 +87,14 @@ def numbers_of(values: pa.Array) -> NDArray[np.float64]:
     return numbers
 
 
-def without_keys(
+def telling_columns(
     columns: list[list[Column]], value_stems: sparse.csr_array, value_numbers: NDArray
 ) -> list[list[Column]]:
-    """Leave out row counters and surrogate keys, which would look like strong evidence."""
+    """Leave out row counters and surrogate keys, which would look like strong evidence, and
+    columns with one value throughout, which would make every pair agree."""
+    one_valued = Counter(
+        value for side in columns for value in {_only_value(column) for column in side}
+    )
 
     def is_key(column: Column) -> bool:
         values = column.values
@@ -103,4 +109,13 @@ def without_keys(
         uses = np.bincount(held, minlength=value_stems.shape[0]) @ value_stems
         return not (value_stems @ (uses > 1))[values].any()
 
-    return [[column for column in side if not is_key(column)] or side for side in columns]
+    def is_constant(column: Column) -> bool:
+        return (value := _only_value(column)) >= 0 and one_valued[value] == len(columns)
+
+    return [[c for c in side if not (is_key(c) or is_constant(c))] or side for side in columns]
+
+
+def _only_value(column: Column) -> int:
+    """The value in all of a column's many filled rows, or -1."""
+    held = column.filled
+    return int(held[0]) if len(held) >= _MANY_ROWS and held.min() == held.max() else -1
