@@ -28,7 +28,7 @@ RANKED_RECORDS, RANKED_PARTNERS = 6, 5
 
 
 def summary(outcome: Outcome) -> Facts:
-    matches, labelled = _matches(outcome), outcome.located.pairs
+    matches, labelled = outcome.matches, outcome.located.pairs
     left, right = pair_rows(matches)
     ends = [np.append(left, right)] if outcome.processed.sides.single else [left, right]
     unlabelled = matches["score"].to_numpy()[find_pairs(matches, labelled) < 0]
@@ -70,7 +70,7 @@ def _caption(records: Collection, row: int) -> tuple[str, str]:
 def explanations(outcome: Outcome) -> Facts | None:
     scored = outcome.scored
     free = find_pairs(scored, outcome.located.pairs) < 0
-    values, accepted = scored["score"].to_numpy(), _accepted(outcome)
+    values, accepted = scored["score"].to_numpy(), outcome.accepted
     groups = {"A typical match": accepted & free, "The nearest miss": ~accepted & free}
     found = {title: np.flatnonzero(among) for title, among in groups.items() if among.any()}
     rows = [
@@ -104,7 +104,7 @@ def funnel(outcome: Outcome) -> Facts:
 
 
 def scores(outcome: Outcome) -> Facts:
-    values, accepted = outcome.scored["score"].to_numpy(), _accepted(outcome)
+    values, accepted = outcome.scored["score"].to_numpy(), outcome.accepted
     return {
         "histogram": score_histogram(values, accepted),
         "threshold": outcome.threshold,
@@ -152,7 +152,7 @@ def samples(outcome: Outcome) -> Facts | None:
     scored = outcome.scored
     if not len(scored):
         return None
-    values, accepted = scored["score"].to_numpy(), _accepted(outcome)
+    values, accepted = scored["score"].to_numpy(), outcome.accepted
     free = find_pairs(scored, outcome.located.pairs) < 0
     random = np.random.default_rng(outcome.settings.seed)
 
@@ -194,25 +194,12 @@ def _possible(outcome: Outcome) -> int:
     return math.comb(len(sides.left), 2) if sides.single else len(sides.left) * len(sides.partner)
 
 
-def _matches(outcome: Outcome) -> pa.Table:
-    """Of a ranking, the pairs that reach the cut-off, each once."""
-    listed = outcome.resolution.matches
-    if not outcome.ranks:
-        return listed
-    if outcome.processed.sides.single:
-        listed = listed.filter(pc.field("left") < pc.field("right"))
-    return listed.filter(pc.field("score") >= outcome.threshold)
-
-
-def _accepted(outcome: Outcome) -> np.ndarray:
-    return find_pairs(outcome.scored, _matches(outcome)) >= 0
-
-
 def _recall_of_accepted(outcome: Outcome) -> dict[int, float]:
     """Stops at k, since no match was looked for past it."""
-    matches, blocked = _matches(outcome), outcome.blocked
+    matches, blocked = outcome.matches, outcome.blocked
     matches = matches.filter(find_pairs(matches, outcome.located.pairs) < 0)
-    ranks = blocked["rank"].filter(find_pairs(blocked, matches) >= 0)
+    rows = find_pairs(matches, blocked)
+    ranks = blocked["rank"].take(rows[rows >= 0])
     if ranks.null_count == len(ranks):
         return {}
     found = ranks.fill_null(1).to_numpy()  # a rule's pairs are found at any k
@@ -245,7 +232,7 @@ def _listing(outcome: Outcome, pairs: pa.Table) -> Facts:
     shown = zip(
         view_pairs(sides, first, longest=LONGEST_VALUE),
         pair_keys(first).tolist(),
-        find_pairs(first, _matches(outcome)) >= 0,
+        find_pairs(first, outcome.matches) >= 0,
         strict=True,
     )
     named = with_ids(pairs.select(["left", "right"])[PROBLEM_PAIRS:MOST_NAMED], sides)
