@@ -2,7 +2,8 @@
 
 python -m benchmarks.scale [ROW ...] [--repeat N]
 
-A row is INPUT/TOOL, and any part of a name selects it: `people-1m`, `splink`, `50k/machop`.
+A row is INPUT/TOOL. Its whole name selects it alone, and a part such as `1m` or `splink` selects
+every row that has it. Then `python -m benchmarks.scaling_page` puts the figures in the docs.
 """
 
 import argparse
@@ -37,6 +38,7 @@ ROWS = [
         for size in ("100k", "1m")
         for tool in ("machop", "splink", "splink-tuned")
     ),
+    "people-1m/machop-dask",
 ]
 # What `machop match` calls, with the one setting that it has no option for.
 WITH_PRIOR = """import sys, machop_pipeline
@@ -63,13 +65,14 @@ def prepared(name: str, folder: Path) -> Input:
 def run_once(tool: str, given: Input) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         clusters = Path(folder, "clusters.csv")
-        if tool != "machop":
+        if not tool.startswith("machop"):
             command = peers.command(tool, given.records, clusters)
             figures = cost(command, cwd=folder, env=peers.environment(Path(folder)))
         elif given.prior:
             figures = cost([sys.executable, "-c", WITH_PRIOR, given.records, folder, given.prior])
         else:
-            figures = cost([MACHOP, "match", given.records, "--out", folder])
+            where = ["--dask=local"] if tool == "machop-dask" else []
+            figures = cost([MACHOP, "match", given.records, "--out", folder, *where])
         found, truth = (pd.read_csv(file, dtype=str) for file in (clusters, given.truth))
     if set(found.id) != set(truth.id):
         raise RuntimeError(f"{tool} left records of {given.records.name} out of its clusters")
@@ -85,7 +88,7 @@ def warm_up() -> None:
 
 def measured(rows: list[str], repeat: int, folder: Path) -> Iterator[tuple[str, list[dict]]]:
     """Rows take turns, so that a slow spell of the machine falls on every tool."""
-    if any(row.endswith("machop") for row in rows):
+    if any("machop" in row for row in rows):
         warm_up()
     runs: dict[str, list[dict]] = {row: [] for row in rows}
     for row in rows * repeat:
@@ -98,9 +101,12 @@ def measured(rows: list[str], repeat: int, folder: Path) -> Iterator[tuple[str, 
 
 
 def selected(rows: list[str], parts: list[str]) -> list[str]:
-    if unknown := [part for part in parts if not any(part in row for row in rows)]:
-        sys.exit(f"No row has {unknown[0]!r} in its name. The rows are: {', '.join(rows)}.")
-    return [row for row in rows if not parts or any(part in row for part in parts)]
+    chosen = set()
+    for part in parts:
+        if not (named := [part] if part in rows else [row for row in rows if part in row]):
+            sys.exit(f"No row has {part!r} in its name. The rows are: {', '.join(rows)}.")
+        chosen.update(named)
+    return [row for row in rows if row in chosen or not parts]
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 python -m benchmarks.shard_costs [RECORDS]
 """
 
+import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -10,7 +12,6 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.people import write_people
 from benchmarks.results import record
 from benchmarks.scale import SEED
 from machop_pipeline import match
@@ -28,10 +29,10 @@ def step_costs(records: Path) -> tuple[dict[str, Counter], float]:
         results = list(unmetered(executor, work, total, size=size, title=title, local=local))
         end = time.process_time()
         if not local and len(results) > 1:
-            step = steps[title]
-            step.update(shards=len(results), cpu_seconds=end - start)
-            step["sent_megabytes"] = max(step["sent_megabytes"], packed(work).nbytes / 1e6)
-            step["returned_megabytes"] += packed(results).nbytes / 1e6
+            step, sent = steps[title], packed(work).nbytes / 1e6
+            step.update(shards=len(results), cpu_seconds=end - start, sent_megabytes=sent)
+            step["returned_megabytes"] += sum(packed(result).nbytes for result in results) / 1e6
+            step["largest_megabytes"] = max(step["largest_megabytes"], sent)
             metering.append(time.process_time() - end)
         yield from results
 
@@ -43,18 +44,19 @@ def step_costs(records: Path) -> tuple[dict[str, Counter], float]:
 
 
 if __name__ == "__main__":
-    size = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+    size, peaks = int(sys.argv[1]) if sys.argv[1:] else 1_000_000, []
     with tempfile.TemporaryDirectory() as folder:
-        for name, count in (("warm-up.csv", 2000), ("people.csv", size)):
-            write_people(count, Path(folder, name), SEED)
-            steps, on_driver = step_costs(Path(folder, name))
+        # The small run takes the imports, and the memory that any run needs.
+        for path, count in ((Path(folder, "few.csv"), 2000), (Path(folder, "many.csv"), size)):
+            generate = [sys.executable, "-m", "benchmarks.people", str(count), path, str(SEED)]
+            subprocess.run(generate, check=True)
+            steps, on_driver = step_costs(path)
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
     record(
         "shard_costs",
         "run",
         records=size,
         driver_cpu_seconds=on_driver,
-        steps={
-            title: {key: round(value, 3) for key, value in step.items()}
-            for title, step in steps.items()
-        },
+        growth_megabytes=peaks[1] - peaks[0],
+        steps={name: {key: round(step[key], 3) for key in step} for name, step in steps.items()},
     )

@@ -172,9 +172,9 @@ def packed(value: object) -> NDArray[np.uint8]:
     class NamingCompiledFunctions(Pickler):
         def reducer_override(self, part: Any) -> Any:
             if type(part).__module__.startswith("numba.") and hasattr(part, "py_func"):
-                home = sys.modules.get(part.__module__)
-                if getattr(home, part.__qualname__, None) is part:
-                    return part.__qualname__
+                home, name = sys.modules.get(part.__module__), part.__qualname__
+                if getattr(home, name, None) is part:
+                    return name
             return super().reducer_override(part)
 
     stream = io.BytesIO()
