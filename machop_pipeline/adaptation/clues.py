@@ -101,7 +101,7 @@ class Terms:
         )
 
     def _nearest_number(self, other: Terms) -> NDArray:
-        """(terms, 3): the ratio to the nearest number, in the same attribute if the other has it."""
+        """(terms, 3): the ratio to the nearest number, in the same attribute if there is one."""
         ours, theirs = (np.array(t.record.attributes, object)[t.attribute] for t in (self, other))
         rows, columns = np.flatnonzero(self.numbers), np.flatnonzero(other.numbers)
         a, b = self.numbers[rows, None], other.numbers[columns]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from machop_pipeline.adaptation.mixture import Mixture
@@ -21,22 +22,25 @@ _SOURCE_POINTS, _TARGET_POINTS = 300, 150
 _DRAWS = 5
 
 
+def embed(network: Mixture, examples: Sequence[Example], device: Device) -> Tensor:
+    """`Mixture.embeddings` of each example. They and the network end up on the CPU."""
+    plain = [{name: e[name] for name in e if name != "domain"} for e in examples]
+    with device.claimed() as device:
+        embeddings = predict(Output(network, Mixture.embeddings), plain, device)
+    network.cpu()
+    return embeddings
+
+
 @torch.no_grad()
 def diagnose(
-    network: Mixture,
-    names: list[str],
-    held_out: Labelled,
-    unlabelled: Sequence[Example],
-    device: Device,
+    network: Mixture, names: list[str], embeddings: Tensor, domains: NDArray, labels: NDArray
 ) -> dict[str, Any]:
-    """`held_out` has the sources' pairs with their domains, and `unlabelled` the target's."""
-    domains = np.array([example["domain"][0] for example in held_out.examples])
-    embeddings = _embeddings(network, [*held_out.examples, *unlabelled], device)
+    """First come the sources' held-out pairs, with these domains and labels, then the target's."""
     mixed, weights = network.attend(embeddings)
     count, random = len(domains), np.random.default_rng(0)
-    reliance = (weights[count:] if len(unlabelled) else weights).mean(dim=0).tolist()
-    is_match = np.append(held_out.classes == 1, margins(network.output(mixed[count:])) >= 0)
-    owners = [*(names[domain] for domain in domains), *[None] * len(unlabelled)]
+    reliance = (weights[count:] if count < len(weights) else weights).mean(dim=0).tolist()
+    is_match = np.append(labels, margins(network.output(mixed[count:])) >= 0)
+    owners = [*(names[domain] for domain in domains), *[None] * (len(mixed) - count)]
     groups = [np.flatnonzero(domains == domain) for domain in range(len(names))]
     sizes = [_SOURCE_POINTS // len(names)] * len(names)
     rows = np.concatenate(
@@ -56,32 +60,24 @@ def diagnose(
             {"domain": owners[row], "match": bool(is_match[row]), "x": x, "y": y}
             for row, (x, y) in zip(rows, places, strict=True)
         ],
-        "dropped": {"on": "sources"} | _dropping(network, embeddings[:count], held_out, own),
+        "dropped": {"on": "sources"} | _dropping(network, embeddings[:count], labels, own),
     }
 
 
 @torch.no_grad()
 def dropped_on_target(network: Mixture, labelled: Labelled, device: Device) -> dict[str, Any]:
-    with device.claimed() as device:
-        embeddings = _embeddings(network, labelled.examples, device)
-    return {"on": "target"} | _dropping(network, embeddings, labelled)
-
-
-def _embeddings(network: Mixture, examples: Sequence[Example], device: Device) -> Tensor:
-    plain = [{name: e[name] for name in e if name != "domain"} for e in examples]
-    embeddings = predict(Output(network, Mixture.embeddings), plain, device)
-    network.cpu()
-    return embeddings
+    embeddings = embed(network, labelled.examples, device)
+    return {"on": "target"} | _dropping(network, embeddings, labelled.classes == 1)
 
 
 def _dropping(
-    network: Mixture, embeddings: Tensor, labelled: Labelled, own: Tensor | None = None
+    network: Mixture, embeddings: Tensor, is_match: NDArray, own: Tensor | None = None
 ) -> dict[str, Any]:
     """F1 with some experts drawn at random, each time at its best cut-off."""
     random, experts = np.random.default_rng(0), len(network.experts)
 
     def f1(logits: Tensor) -> float:
-        return best_f1(margins(logits), labelled.classes == 1)[0]
+        return best_f1(margins(logits), is_match)[0]
 
     def with_experts(count: int) -> float:
         order = torch.from_numpy(random.permutation(experts))

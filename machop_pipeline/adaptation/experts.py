@@ -12,7 +12,7 @@ from machop_pipeline.adaptation.clues import CLUES
 from machop_pipeline.matchers.neural.networks import Batch, Encoder
 
 WIDTH, _HEADS = 64, 4
-_DROPOUT, _MEANING_DROPOUT = 0.1, 0.5
+_DROPOUT, _MEANING_DROPOUT = 0.1, 0.7
 _HIDDEN = -1e4  # an attention score that half precision can hold
 
 

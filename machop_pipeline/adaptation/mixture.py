@@ -15,6 +15,7 @@ from machop_pipeline.matchers.neural.pooling import Schema
 
 UNLABELLED = -100  # the class that cross-entropy passes over
 _DISCRIMINATOR_RATE = 0.05
+_EXPERT_DROPOUT = 0.6
 
 
 class Mixture(Sequenced):
@@ -30,9 +31,9 @@ class Mixture(Sequenced):
         if self.shared:
             encoder.requires_grad_(False)
             self.comparison, self.general = Comparison(encoder.width), LightExpert()
-        # All start as the global model does, so that their embeddings lie in one space.
-        first = self.general if self.shared else encoder
-        self.experts = nn.ModuleList(deepcopy(first) for _ in range(sources))
+        self.experts = nn.ModuleList(
+            LightExpert() if self.shared else deepcopy(encoder) for _ in range(sources)
+        )
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
         nn.init.eye_(self.value.weight)
         self.output = nn.Linear(width, 2)
@@ -75,7 +76,7 @@ class Mixture(Sequenced):
         if weight := self.settings.meta_target:
             total = total + weight * self.meta_target_loss(embeddings, domains, classes)
         else:  # the attention and the classifier have to learn from something
-            total = total + _summed(self.output(self.attend(embeddings)[0]), classes)
+            total = total + self._mixture_loss(embeddings, None, classes)
         if weight := self.settings.adversarial:
             self.update_discriminator(embeddings, domains)
             total = total + weight * self.adversarial_loss(embeddings, domains)
@@ -92,7 +93,14 @@ class Mixture(Sequenced):
         return _summed(self.general_head(embeddings[:, 0]), classes)
 
     def meta_target_loss(self, embeddings: Tensor, domains: Tensor, classes: Tensor) -> Tensor:
-        return _summed(self.output(self.attend(embeddings, self.own_experts(domains))[0]), classes)
+        return self._mixture_loss(embeddings, self.own_experts(domains), classes)
+
+    def _mixture_loss(self, embeddings: Tensor, dropped: Tensor | None, classes: Tensor) -> Tensor:
+        if self.shared:  # light experts learn to stand alone if others are dropped at random
+            draws = torch.rand_like(embeddings[:, 1:, 0], dtype=torch.float32) + 1e-6
+            draws = draws if dropped is None else draws * ~dropped
+            dropped = draws < _EXPERT_DROPOUT * draws.amax(dim=1, keepdim=True)
+        return _summed(self.output(self.attend(embeddings, dropped)[0]), classes)
 
     def adversarial_loss(self, embeddings: Tensor, domains: Tensor) -> Tensor:
         fixed = (weights.detach() for weights in self.discriminator.parameters())

@@ -15,15 +15,15 @@ _LEAST = {"pairs_per_source": 0, "tuning_epochs": 1, "meta_target": 0, "adversar
 @dataclass(frozen=True)
 class DameSettings(TransformerSettings):
     form: str = "shared"
-    layers: int = 2
+    layers: int = 1
     token_marks: bool = False
     max_length: int = 160
-    epochs: int = 3
+    epochs: int = 2
     batch_size: int = 32
     learning_rate: float = 6e-4
     token_budget: int = 0
     pairs_per_source: int = 1500  # 0 for all
-    tuning_epochs: int = 4
+    tuning_epochs: int = 6
     meta_target: float = 1.0  # the weights of two of the losses
     adversarial: float = 0.001
 
@@ -43,6 +43,7 @@ _PAPER = DameSettings(
     mean_pooling=False,
     freeze_embeddings=False,
     max_length=256,
+    epochs=3,
     batch_size=16,
     learning_rate=1e-5,
     pairs_per_source=0,

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import torch
 
-from machop_pipeline.adaptation.diagnostics import diagnose
+from machop_pipeline.adaptation.diagnostics import diagnose, embed
 from machop_pipeline.adaptation.domains import NO_SOURCE, Source, Target
 from machop_pipeline.adaptation.matcher import AdaptedMatcher
 from machop_pipeline.adaptation.mixture import UNLABELLED, Mixture
 from machop_pipeline.adaptation.reader import Reader, count_sides, in_domain
 from machop_pipeline.adaptation.settings import DameSettings
-from machop_pipeline.matchers.neural.batches import predict
 from machop_pipeline.matchers.neural.inputs import Example
 from machop_pipeline.matchers.neural.matcher import Records, margins
 from machop_pipeline.matchers.neural.serializer import Serializer
@@ -104,13 +104,16 @@ class Adapter:
             on_epoch=on_epoch,
         )
         held_out = _joined([source.held_out for source in sources])
-        with self.device.claimed() as device:
+        names, is_match = [source.name for source in sources], held_out.classes == 1
+        domains = np.array([example["domain"][0] for example in held_out.examples])
+        embeddings = embed(network, [*held_out.examples, *unlabelled], self.device)
+        with torch.no_grad():
             # Without its own expert, a source's pair is as near as one comes to a target's.
-            scored = margins(predict(network, held_out.examples, device))
-            summary["validation_f1"], cut_off = best_f1(scored, held_out.classes == 1)
-            network.output.bias.data[1] -= cut_off
-            names = [source.name for source in sources]
-            diagnostics = diagnose(network, names, held_out, unlabelled, device)
+            own = network.own_experts(torch.from_numpy(domains))
+            scored = margins(network.output(network.attend(embeddings[: len(domains)], own)[0]))
+            summary["validation_f1"], cut_off = best_f1(scored, is_match)
+            network.output.bias[1] -= cut_off
+        diagnostics = diagnose(network, names, embeddings, domains, is_match)
         summary["sources"] = {source.name: len(source.training.classes) for source in sources}
         summary["pairs"] = summary.pop("examples")
         return AdaptedMatcher(
@@ -142,9 +145,13 @@ def fine_tune(
     """A copy that has learnt from the target's labels, as `adapted.reader` read them."""
     frozen = adapted.network.encoder if adapted.network.shared else None
     network = deepcopy(adapted.network, {id(frozen): frozen})
-    network.settings = settings = replace(
-        adapted.settings, epochs=adapted.settings.tuning_epochs, adversarial=0
+    settings = replace(
+        adapted.settings,
+        epochs=adapted.settings.tuning_epochs,
+        learning_rate=adapted.settings.learning_rate / 2,
+        adversarial=0,
     )
+    network.settings = settings
     summary, _ = fit(
         network,
         replace(labelled, examples=in_domain(labelled.examples, len(adapted.sources))),
@@ -155,7 +162,7 @@ def fine_tune(
         checkpoints=checkpoints,
         on_epoch=on_epoch,
     )
-    summary["pairs"] = summary.pop("examples")
+    network.settings, summary["pairs"] = adapted.settings, summary.pop("examples")
     return replace(adapted, network=network, summary=adapted.summary | summary)
 
 

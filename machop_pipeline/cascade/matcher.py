@@ -75,7 +75,7 @@ class Matcher:
         scores = scored["score"].to_numpy().copy()
         chosen = np.full(len(scores), self.transformer is not None)
         if self.transformer and self.fusion:
-            light = _logits(scored)
+            light = light_logits(scored)
             if self.is_cascade:
                 chosen = unsure(light, self.threshold, self.band)
             read = self.transformer.logits(*with_records(scored.filter(chosen), records), device)
@@ -87,7 +87,7 @@ class Matcher:
 
         The band is saved, so that a pair's score never depends on which others are asked for.
         """
-        distances = from_cut_off(_logits(scored), self.threshold)
+        distances = from_cut_off(light_logits(scored), self.threshold)
         if (distances < self.band).sum() <= most:
             return self
         note = (
@@ -139,7 +139,7 @@ class Matcher:
             ) from error
 
 
-def _logits(scored: pa.Table) -> NDArray:
+def light_logits(scored: pa.Table) -> NDArray:
     return logit(scored["score"].to_numpy().clip(1e-6, 1 - 1e-6))
 
 

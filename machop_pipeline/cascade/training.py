@@ -15,6 +15,17 @@ from scipy.special import expit
 
 from machop_pipeline.adaptation.domains import NO_SOURCE
 from machop_pipeline.cascade.fusion import calibrate, fuse, held_out_fused, is_better, unsure
+from machop_pipeline.cascade.labelled import (
+    MAX_VALIDATION,
+    MIN_PER_CLASS,
+    MIN_UNSURE_PER_CLASS,
+    fair_f1,
+    matches_among,
+    smaller_class,
+    usable_pairs,
+    validates,
+    with_held_out,
+)
 from machop_pipeline.cascade.matcher import Attempt, Matcher, light_only, with_records
 from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.neural.serializer import Serializer
@@ -22,7 +33,7 @@ from machop_pipeline.matchers.neural.settings import ModelUnavailable, Transform
 from machop_pipeline.matchers.quality import best_cut_off, f1_score
 from machop_pipeline.runtime.device import AUTO, Device
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.records import Sides, find_pairs
+from machop_pipeline.runtime.records import Sides
 
 if TYPE_CHECKING:
     from machop_pipeline.adaptation.matcher import AdaptedMatcher
@@ -32,10 +43,7 @@ log = logging.getLogger(__name__)
 
 KINDS = ("auto", "light", "sequenced", "siamese", "cascade", "dame")
 CASCADE_FROM = 1000  # labels
-MIN_PER_CLASS = 10
-_MIN_UNSURE_PER_CLASS = 8  # among the validation pairs; with fewer, no gain can be told from luck
 _HARD = 5.0  # pairs whose light logit is further from 0 teach the transformer little
-_MAX_VALIDATION = 1000
 _CURVE_PAIRS = 100
 
 
@@ -77,8 +85,9 @@ def train_matcher(
         from machop_pipeline.cascade.adapting import adapted_cascade
 
         assert scored is not None
-        usable = _usable(training_set, seed)
-        return adapted_cascade(light, adapted, records, usable, scored, seed, device, checkpoints)
+        tuning = {"seed": seed, "checkpoints": checkpoints, "on_epoch": on_epoch}
+        usable = usable_pairs(training_set, seed)
+        return adapted_cascade(light, adapted, records, usable, scored, device, **tuning)
     count, matches = light.summary["labels"], light.summary["matches"]
     too_few = min(matches, count - matches) < MIN_PER_CLASS
     if kind == "light" or (kind == "auto" and (too_few or count < CASCADE_FROM)):
@@ -89,7 +98,7 @@ def train_matcher(
             f"among the labels, which hold {matches:,} and {count - matches:,}. "
             "Label more pairs, or use the matcher auto."
         )
-    usable = _usable(training_set, seed)
+    usable = usable_pairs(training_set, seed)
     options = {"serializer": serializer, "checkpoints": checkpoints, "on_epoch": on_epoch}
     trainer = _Trainer(records, settings, seed, device, options)
     if kind in ("sequenced", "siamese"):
@@ -103,12 +112,6 @@ def train_matcher(
         note = f"The light matcher scores alone. {error}"
         log.warning(note)
         return light_only(light, note=note)
-
-
-def _usable(training_set: pa.Table, seed: int) -> pa.Table:
-    usable = training_set.filter(np.asarray(training_set["origin"]) != "audit")
-    usable = usable.sort_by([("left", "ascending"), ("right", "ascending")])
-    return usable.take(np.random.default_rng(seed).permutation(len(usable)))
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ class _Trainer:
         logits: NDArray,
         f1_of: Callable[[NDArray], float],
     ) -> None:
-        if _smaller_class(validation) >= _MIN_UNSURE_PER_CLASS:
+        if smaller_class(validation) >= MIN_UNSURE_PER_CLASS:
             read = with_records(validation, self.records)
             transformer.choose_precision(*read, f1_of, logits, self.device)
 
@@ -153,15 +156,15 @@ class _Trainer:
 def _alone(
     light: LightMatcher, usable: pa.Table, trainer: _Trainer, threshold: float | None
 ) -> Matcher:
-    held = _validates(usable)
-    pairs, validation = usable.filter(~held), usable.filter(held)[:_MAX_VALIDATION]
+    held = validates(usable)
+    pairs, validation = usable.filter(~held), usable.filter(held)[:MAX_VALIDATION]
     # Sampled negatives are easy, so they come last in the budget and never swamp the labels.
     sampled = np.asarray(pairs["origin"]) == "sampled"
     order = np.argsort(sampled, kind="stable")[: len(pairs) - sampled.sum() + (~sampled).sum() // 4]
     transformer = trainer.train(pairs.take(order), validation)
     logits = transformer.validation_logits if len(validation) else np.zeros(0)
     assert logits is not None
-    is_match = _is_match(validation)
+    is_match = matches_among(validation)
     fusion = calibrate(logits, is_match)
     scores = expit(fusion.logits(np.zeros_like(logits), logits))
     threshold = best_cut_off(scores) if threshold is None else threshold
@@ -173,7 +176,7 @@ def _alone(
     )
     kind = trainer.settings.architecture
     summary = light.summary | _training_summary(transformer)
-    summary |= {"matcher": kind, "validation_f1": _fair_f1(scores >= threshold, validation)}
+    summary |= {"matcher": kind, "validation_f1": fair_f1(scores >= threshold, validation)}
     return Matcher(kind, light, threshold, summary, transformer, fusion)
 
 
@@ -181,12 +184,12 @@ def _cascade(
     light: LightMatcher, usable: pa.Table, trainer: _Trainer, previous: Matcher | None, asked: str
 ) -> Matcher:
     labelled = with_held_out(usable, light)
-    held = _validates(labelled)
+    held = validates(labelled)
     validation = labelled.filter(held)
     doubtful = validation.filter(unsure(np.asarray(validation["logit"]), light.threshold))
     hard = labelled.filter(~held & (np.abs(labelled["pair_logit"]) < _HARD))
     hard = hard.take(np.argsort(np.abs(hard["pair_logit"]), kind="stable"))
-    if min(_smaller_class(doubtful), _smaller_class(hard)) < _MIN_UNSURE_PER_CLASS:
+    if min(smaller_class(doubtful), smaller_class(hard)) < MIN_UNSURE_PER_CLASS:
         return _fall_back(
             light, asked, "The labels hold too few pairs that the light matcher is unsure of"
         )
@@ -207,40 +210,23 @@ def _cascade(
     return replace(kept, rejected=fused)
 
 
-def with_held_out(training_set: pa.Table, light: LightMatcher) -> pa.Table:
-    """The pairs that the light matcher scored without their labels, with those logits."""
-    held_out = light.held_out
-    if held_out is None:
-        nothing = np.zeros(0)
-        held_out = (
-            training_set[:0]
-            .append_column("pair_logit", [nothing])
-            .append_column("logit", [nothing])
-        )
-    rows = find_pairs(training_set, held_out)
-    found, logits = training_set.filter(rows >= 0), held_out.take(rows[rows >= 0])
-    for name in ("pair_logit", "logit"):
-        found = found.append_column(name, logits[name])
-    return found
-
-
 def _fused(
     light: LightMatcher, transformer: TransformerMatcher, validation: pa.Table, trainer: _Trainer
 ) -> tuple[Matcher, bool]:
     """The cascade, and whether it beats the light matcher on held-out pairs."""
     before = np.array(validation["logit"])
     rows = np.flatnonzero(unsure(before, light.threshold))
-    if len(rows) > _MAX_VALIDATION:
-        validation, before = validation[: rows[_MAX_VALIDATION]], before[: rows[_MAX_VALIDATION]]
-        rows = rows[:_MAX_VALIDATION]
+    if len(rows) > MAX_VALIDATION:
+        validation, before = validation[: rows[MAX_VALIDATION]], before[: rows[MAX_VALIDATION]]
+        rows = rows[:MAX_VALIDATION]
     read = transformer.logits(*with_records(validation.take(rows), trainer.records), trainer.device)
-    is_match, after = _is_match(validation), before.copy()
+    is_match, after = matches_among(validation), before.copy()
     after[rows] = held_out_fused(before[rows], read, is_match[rows])
     summary = light.summary | _training_summary(transformer)
     summary |= {
         "matcher": "cascade",
-        "validation_f1": _fair_f1(expit(after) >= light.threshold, validation),
-        "light_validation_f1": _fair_f1(expit(before) >= light.threshold, validation),
+        "validation_f1": fair_f1(expit(after) >= light.threshold, validation),
+        "light_validation_f1": fair_f1(expit(before) >= light.threshold, validation),
     }
     fusion = fuse(before[rows], read, is_match[rows])
     cascade = Matcher("cascade", light, light.threshold, summary, transformer, fusion)
@@ -274,23 +260,3 @@ def _training_summary(transformer: TransformerMatcher) -> dict[str, Any]:
         "transformer_pairs": trained["pairs"],
         "transformer_tokens": trained["tokens"],
     }
-
-
-def _validates(pairs: pa.Table) -> NDArray[np.bool_]:
-    """A split never changes, so a reused transformer has not seen these either."""
-    return (np.asarray(pairs["split"]) == "valid") & (np.asarray(pairs["origin"]) != "sampled")
-
-
-def _is_match(pairs: pa.Table) -> NDArray[np.bool_]:
-    return np.asarray(pairs["label"]) == 1
-
-
-def _smaller_class(pairs: pa.Table) -> int:
-    return int(np.bincount(_is_match(pairs), minlength=2).min())
-
-
-def _fair_f1(accepted: NDArray[np.bool_], pairs: pa.Table) -> float | None:
-    """Pairs that were labelled for being doubtful say nothing about the rest."""
-    fair = np.asarray(pairs["origin"]) == "outside"
-    is_match = _is_match(pairs)[fair]
-    return f1_score(accepted[fair], is_match) if is_match.sum() >= MIN_PER_CLASS else None
