@@ -109,7 +109,9 @@ class LightMatcher:
             )
             return standing["revised"] + (self.final.logits(standing) if self.final else 0)
 
-        shards = executor.map_shards(shard, len(hopeful), size=SHARD, title="Weighing rivals")
+        shards = executor.map_shards(
+            shard, len(hopeful), size=SHARD, title="Weighing rivals", local=True
+        )
         revised[hopeful] = np.concatenate(shards)
         return revised
 
