@@ -15,6 +15,7 @@ from machop_pipeline.matchers.neural.settings import preset
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.processing.corpus import index_text
 from machop_pipeline.reading.collections import read_collection
+from machop_pipeline.runtime.device import AUTO, fast_cpu_precisions
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Sides, pair_table
 from machop_pipeline.runtime.settings import TrainingSettings
@@ -79,6 +80,12 @@ def test_the_cascade_rescores_only_the_unsure_pairs(cascade):
     assert rescored["rescored"] == [True, True, False, False]
     assert rescored["score"][0] < 0.2 < 0.8 < rescored["score"][1]
     assert rescored["score"][2:] == [0.99, 0.01]
+
+
+def test_a_kept_transformer_takes_the_fast_precision_that_validates(cascade):
+    fastest = [*fast_cpu_precisions(), "fp32"][0] if AUTO.resolved().kind == "cpu" else "fp32"
+
+    assert cascade.transformer.cpu_precision == fastest
 
 
 def test_a_limit_keeps_the_least_sure_pairs_whichever_are_asked_for(cascade, tmp_path):

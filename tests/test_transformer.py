@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 import torch
 from filelock import FileLock, Timeout
 
+from machop_pipeline.matchers.neural.batches import length_buckets
 from machop_pipeline.matchers.neural.classifier import TextClassifier, train_classifier
 from machop_pipeline.matchers.neural.explanation import explain_pair
 from machop_pipeline.matchers.neural.inputs import FIRST_TOKEN_MARK, RARITIES, Inputs
@@ -22,7 +24,7 @@ from machop_pipeline.matchers.neural.pooling import (
 )
 from machop_pipeline.matchers.neural.serializer import Marker, serialize
 from machop_pipeline.matchers.neural.settings import ModelUnavailable, preset
-from machop_pipeline.runtime.device import Device
+from machop_pipeline.runtime.device import Device, fast_cpu_precisions
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import pair_table
 
@@ -388,3 +390,69 @@ def test_the_classifier_learns_and_survives_saving(tmp_path):
     classifier = TextClassifier.load(tmp_path)
 
     assert classifier.predict(["based in Lima", "a fine salary"], CPU) == ["place", "pay"]
+
+
+def test_length_buckets_hold_every_example_with_little_padding():
+    lengths = np.append(np.random.default_rng(0).integers(5, 200, 500), 3000)
+
+    buckets = length_buckets(lengths, 1024)
+
+    padded = [len(rows) * lengths[rows].max() for rows in buckets]
+    assert sorted(np.concatenate(buckets)) == list(range(501))
+    assert max(padded[1:]) <= 1024
+    assert sum(padded) < 1.05 * lengths.sum()
+
+
+needs_int8 = pytest.mark.skipif("int8" not in fast_cpu_precisions(), reason="no AVX2")
+
+
+@needs_int8
+@pytest.mark.parametrize("trained", ["model", "siamese"])
+def test_int8_scores_nearly_the_same_whichever_pairs_are_asked_for(trained, request):
+    exact = request.getfixturevalue(trained)
+    fast = replace(exact, cpu_precision="int8")
+
+    together = fast.logits(RECORDS, RECORDS, UNSEEN, Device("cpu"))
+
+    apart = [fast.logits(RECORDS, RECORDS, UNSEEN[n : n + 1], Device("cpu"))[0] for n in range(8)]
+    assert 0 < np.abs(together - logits(exact)).max() < 0.1
+    assert together == pytest.approx(apart, abs=0.02)
+    assert logits(fast).tolist() == logits(exact).tolist()  # where fp32 is asked for
+
+
+@needs_int8
+@pytest.mark.parametrize(("loss", "taken"), [(0.002, True), (0.004, False)])
+def test_a_fast_precision_is_taken_only_if_validation_f1_holds(model, loss, taken):
+    copy, exact = replace(model), logits(model)
+
+    def f1_of(read):
+        return 0.9 if read is exact else 0.9 - loss
+
+    copy.choose_precision(RECORDS, RECORDS, UNSEEN, f1_of, exact, Device("cpu"))
+
+    assert copy.cpu_precision == (fast_cpu_precisions()[0] if taken else "fp32")
+
+
+def test_the_precision_is_saved_and_used_only_on_a_processor_that_has_it(
+    model, tmp_path, monkeypatch
+):
+    replace(model, cpu_precision="int8").save(tmp_path)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+
+    loaded = TransformerMatcher.load(tmp_path)
+
+    assert loaded.cpu_precision == "int8"
+    assert loaded.logits(RECORDS, RECORDS, UNSEEN, Device("cpu")).tolist() == logits(model).tolist()
+
+
+def test_a_model_saved_with_no_precision_scores_as_the_device_does(model, saved, tmp_path):
+    description = shutil.copytree(saved, tmp_path / "old") / "transformer.json"
+    stored = json.loads(description.read_text())
+    del stored["cpu_precision"]
+    description.write_text(json.dumps(stored))
+
+    old = TransformerMatcher.load(description.parent).logits(
+        RECORDS, RECORDS, UNSEEN, Device("cpu")
+    )
+
+    assert old.tolist() == model.logits(RECORDS, RECORDS, UNSEEN, Device("cpu").resolved()).tolist()
