@@ -3,7 +3,8 @@
 python -m benchmarks.postings [ROW ...]
 
 A row is a number of postings, which is timed as one process with nothing cached and needs an idle
-machine, or `recall`, which encodes 10,000 postings in full the first time and keeps the vectors.
+machine; `recall`, which encodes 10,000 postings in full the first time and keeps the vectors; or
+`titles`, the approximate index on short text.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import pandas as pd
 
 from benchmarks.datasets import CACHE
 from benchmarks.posting_inputs import RESUMES, inputs
+from benchmarks.related_tasks import job_titles
 from benchmarks.results import record
 from benchmarks.stopwatch import cost
 from machop_pipeline.api.inputs import read_sides
@@ -26,6 +28,7 @@ from machop_pipeline.blocking.shortlist import in_turns, skim
 from machop_pipeline.blocking.spaces import top
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.runtime.device import AUTO
+from machop_pipeline.runtime.encoders import user_cache
 from machop_pipeline.runtime.executor import LOCAL
 from machop_pipeline.runtime.settings import task_settings
 from machop_pipeline.stages.preparing import Workplace, embedder, index_related
@@ -36,7 +39,7 @@ TOP = 10
 # With this many resumes, 10,000 postings are as many for each as at the paper's size.
 GROUP = round(RESUMES * ENCODED_IN_FULL / PAPER)
 SHORTLISTED_A_RESUME = (10, 30, 70)
-INDEX_MEETS = 0.08  # of the records, as it does by default among 50,000
+INDEX_MEETS = 0.16  # of the records, as it does by default among 50,000
 
 
 def relevant_in_top(ranked: pd.DataFrame, folder: Path) -> float:
@@ -98,25 +101,32 @@ def recall() -> None:
             recall_of_top_10=100 * float(found.mean()),
             relevant_in_top_10=quality(top(np.where(listed, scores, -np.inf), TOP)),
         )
-    _index_recall(corpus, postings)
+    _index_recall("postings", corpus)
 
 
-def _index_recall(corpus: RelatedCorpus, postings: np.ndarray) -> None:
-    """Postings against each other. 40 of 10,000 is the share that 200 are of 50,000."""
+def titles() -> None:
+    sides = read_sides(job_titles("en")[1], None, None)
+    place = Workplace(Path(), user_cache(), AUTO)
+    _index_recall("job titles", index_related(sides, task_settings(relation="related"), place))
+
+
+def _index_recall(name: str, corpus: RelatedCorpus) -> None:
+    """The left records against each other."""
+    records = np.arange(corpus.left_count)
 
     def best(block: Block) -> np.ndarray:
         return block.columns[top(block.similarity - corpus.discounts[block.columns], 40)]
 
-    met, asked = int(INDEX_MEETS * len(postings)), postings[::10]
-    found = through_index(corpus.space, postings, postings, best, LOCAL, met)[asked]
-    exact = exactly(corpus.space, asked, postings, best, LOCAL)
+    met, asked = int(INDEX_MEETS * len(records)), records[::10]
+    found = through_index(corpus.space, records, records, best, LOCAL, met)[asked]
+    exact = exactly(corpus.space, asked, records, best, LOCAL)
     hits = (exact[:, :, None] == found[:, None, :]).any(axis=2)
     figures = {f"recall_of_top_{k}": 100 * float(hits[:, :k].mean()) for k in (1, 10, 40)}
-    record("postings", "recall, approximate index", **figures)
+    record("postings", f"index, {name}", **figures)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=["recall", str(PAPER)])
+    parser.add_argument("rows", nargs="*", default=["recall", "titles", str(PAPER)])
     for row in parser.parse_args().rows:
-        recall() if row == "recall" else timed(int(row))
+        timed(int(row)) if row.isdigit() else {"recall": recall, "titles": titles}[row]()

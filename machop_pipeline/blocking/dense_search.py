@@ -19,9 +19,10 @@ from machop_pipeline.runtime.executor import Executor
 
 CELLS_A_SHARD = 2_000_000
 EXACT_UP_TO = 400_000_000  # pairs
-_LEAST_MET, _MET_A_PARTNER, _MET_A_ROOT = 4096, 8, 16
+_LEAST_MET, _MET_A_PARTNER, _MET_A_ROOT = 8192, 8, 32
 _FAR_SAMPLE = 256
-_SKETCHED_TERMS = 256
+_LEAST_A_GROUP = 256  # where a cell has so many, since gathering what they meet is the cost
+_SKETCHED_TERMS, _SIGNS = 256, np.array([-1, 1], np.float32)
 _ROUNDS, _TRAINED_A_CELL, _VOTES = 6, 40, 24
 
 
@@ -86,7 +87,7 @@ def through_index(
 
     homes, votes = nearest_cells(shuffled, 1)[:, 0], nearest_cells(records, min(_VOTES, count))
     members = _by_cell(homes, count)
-    sizes, most = np.bincount(homes, minlength=count), CELLS_A_SHARD // met + 1
+    sizes, most = np.bincount(homes, minlength=count), max(CELLS_A_SHARD // met, _LEAST_A_GROUP)
     groups = [
         voters[start : start + most]
         for voters in _by_cell(votes[:, 0], count)
@@ -123,7 +124,7 @@ def _block(
 def _sketcher(space: Space, chance: np.random.Generator) -> Callable[[NDArray], NDArray]:
     """Gives records as dense vectors, their terms added into a few columns with random signs."""
     width = space.terms.shape[1]
-    signs, columns = chance.choice(np.float32([-1, 1]), width), np.arange(width) % _SKETCHED_TERMS
+    signs, columns = chance.choice(_SIGNS, width), np.arange(width) % _SKETCHED_TERMS
     folding = sparse.csr_array((signs, (np.arange(width), columns)), (width, _SKETCHED_TERMS))
     return lambda rows: np.hstack([space.meanings[rows], (space.terms[rows] @ folding).toarray()])
 
