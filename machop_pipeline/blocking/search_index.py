@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from machop_pipeline.blocking.search_keys import KeyMaker, Keys
 from machop_pipeline.runtime.executor import LOCAL, Executor
-from machop_pipeline.runtime.prefetch import AHEAD, prefetch
+from machop_pipeline.runtime.instructions import AHEAD, inlined, prefetch
 
 # An entry is one word: the top of a key, then a record's number, then a weight.
 _RECORD_BITS, _WEIGHT_BITS = 27, 5
@@ -99,7 +99,7 @@ def _locate(entries: NDArray, directory: NDArray, keys: NDArray) -> tuple:
     return begins, sizes
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _first_from(entries: NDArray, low: int, high: int, key: np.uint64) -> int:
     while low < high:
         middle = (low + high) >> 1

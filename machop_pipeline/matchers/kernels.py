@@ -12,6 +12,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from machop_pipeline.processing.bags import Bags, Texts, fetch_ahead
+from machop_pipeline.runtime.instructions import count_bits, inlined
 
 _FUZZY_TERMS = 16  # of the rarest unshared terms a record, so long documents stay cheap
 _SEARCHED_LETTERS = 2000
@@ -46,6 +47,8 @@ def leftovers(
         fetch_ahead(my_offsets, mine, a, pair)
         fetch_ahead(their_offsets, theirs, b, pair)
         fetch_ahead(text_starts, text, b, pair)
+        if my_offsets[a[pair]] == my_offsets[a[pair] + 1]:
+            continue
         my_places = range(uint64(my_offsets[a[pair]]), uint64(my_offsets[a[pair] + 1]))
         their_places = range(uint64(their_offsets[b[pair]]), uint64(their_offsets[b[pair] + 1]))
         for place in my_places:
@@ -132,33 +135,29 @@ def ratios(numbers: NDArray, a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
     return ratio, is_amount
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _mark(masks: NDArray, letters: NDArray, start: int, size: int) -> None:
     for place in range(size):
         masks[letters[uint64(start + place)]] |= uint64(1) << uint64(place)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _unmark(masks: NDArray, letters: NDArray, start: int, size: int) -> None:
     for place in range(size):
         masks[letters[uint64(start + place)]] = 0
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _common_letters(masks: NDArray, letters: NDArray, start: int, size: int) -> int:
     """The longest common subsequence with the marked text, bit-parallel."""
     row = ~uint64(0)
     for place in range(size):
         hits = row & masks[letters[uint64(start + place)]]
         row = (row + hits) | (row - hits)
-    row, count = ~row, 0
-    while row:
-        row &= row - uint64(1)
-        count += 1
-    return count
+    return count_bits(~row)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _occurs(masks: NDArray, size: int, letters: NDArray, start: int, stop: int) -> bool:
     """Whether the marked text is a substring of these letters."""
     state, seen = uint64(0), uint64(0)

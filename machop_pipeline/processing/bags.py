@@ -10,7 +10,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 from scipy import sparse
 
-from machop_pipeline.runtime.prefetch import AHEAD, prefetch
+from machop_pipeline.runtime.instructions import AHEAD, inlined, prefetch
 
 # Rarity is measured as if this many other records were there, so tiny tables behave.
 _IMAGINED_RECORDS = 20
@@ -67,7 +67,7 @@ def scramble(key: np.uint64) -> np.uint64:
     return (key ^ key >> uint64(29)) * uint64(0xD6E8FEB86659FD93)
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def fetch_ahead(offsets: NDArray, items: NDArray, rows: NDArray, place: int) -> None:
     """In a large collection, waiting for a row to come from memory is most of a loop's time."""
     if place + 2 * AHEAD < len(rows):

@@ -1,11 +1,11 @@
-"""Lets a compiled loop ask for memory before it needs it."""
+"""What compiled loops need and Numba does not offer: two instructions, and helpers for free."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic
 
 AHEAD = 8  # iterations: about the time that a read from memory takes
@@ -24,3 +24,13 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
         builder.call(call, [address, number(0), number(3), number(1)])  # read, keep, data
 
     return types.void(array, types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+# For a loop's helper that allocates nothing. Counting references to its arrays, which it is spared,
+# would cost more than its work.
+inlined = njit(forceinline=True, _nrt=False)
