@@ -124,7 +124,7 @@ def _run(args: argparse.Namespace) -> int:
     with evaluated_aside():
         from machop_pipeline.orchestration.commands import run_tasks
 
-        return run_tasks(args.task)
+        return run_tasks(args.task, full=args.full)
 
 
 def _status(args: argparse.Namespace) -> int:
@@ -192,6 +192,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command("run", _run, "materialize what is stale")
     add("task", nargs="?", metavar="TASK", help="default: every task")
+    add("--full", action="store_true", help="recompute everything, as a first run would")
 
     add = command("status", _status, "show each task's stale assets, checks and counts")
     add("--json", action="store_true", help="print JSON")

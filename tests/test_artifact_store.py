@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from machop_pipeline.runtime.artifact_store import ArtifactStore, query
+from machop_pipeline.runtime import artifact_store
+from machop_pipeline.runtime.artifact_store import ArtifactStore
 from machop_pipeline.runtime.records import Collection, Sides
 
 
@@ -53,7 +54,9 @@ def test_a_truncated_version_counts_as_missing(store):
     assert store.current("task", "numbers") is None
 
 
-def test_collections_come_back_as_stored_and_can_be_queried(store):
+@pytest.mark.parametrize("large", [0, 10**6])
+def test_collections_come_back_as_stored(store, monkeypatch, large):
+    monkeypatch.setattr(artifact_store, "LARGE", large)
     attributes = pa.table({"Name": ["a", None], "name": ["b", "c"], 'x."y"': ["=1", "'; --"]})
     left = Collection("l.json", pa.array(["07", "7"]), attributes, pa.array(["{}", "[]"]))
     right = Collection("r.csv", pa.array(["1", "2"]), attributes, ids_are_row_numbers=True)
@@ -62,4 +65,3 @@ def test_collections_come_back_as_stored_and_can_be_queried(store):
         saved = store.commit(draft, "fingerprint", {})
 
     assert saved.read_sides() == Sides(left, right)
-    assert query("SELECT id FROM l", {"l": saved.path("left")})["id"].to_pylist() == ["07", "7"]

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from output_files import SHOP_MATCHES, contents, pairs, review_labels, rows, type_labels
 
-OUTPUTS = {"matches.csv", "clusters.csv", "model", "report.html", "review.xlsx"}
+OUTPUTS = {"matches.csv", "clusters.csv", "merged.csv", "model", "report.html", "review.xlsx"}
 
 
 def truth(left_id, right_id):

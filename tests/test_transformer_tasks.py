@@ -53,6 +53,23 @@ def test_a_label_leaves_the_text_alone_and_a_changed_resume_does_not(hired):
     assert text <= set(hired.status("hiring")["stale"])
 
 
+def test_the_transformer_reads_only_a_changed_resumes_pairs(hired):
+    def scores():
+        return {
+            (r["left_id"], r["right_id"]): r["score"] for r in rows_of("out/hiring/matches.csv")
+        }
+
+    before = scores()
+    with (hired.root / "resumes/r01.md").open("a") as resume:
+        resume.write("welding\n")
+    hired.run()
+
+    counts = hired.status("hiring")["counts"]
+    assert "kept" in counts["trained_matcher"] and "kept" in counts["topic_classifier"]
+    assert counts["scored_pairs"]["read anew"] == len(rows_of("jobs.csv"))
+    assert scores().keys() == before.keys()
+
+
 def test_dagster_shows_the_learning_curve(hired):
     job = build_definitions(hired.root).resolve_implicit_global_asset_job_def()
     run = job.execute_in_process(asset_selection=[dg.AssetKey(["hiring", "trained_matcher"])])

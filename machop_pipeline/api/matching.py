@@ -29,7 +29,7 @@ from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.sources import Source
 from machop_pipeline.reporting.explanation import Explanation, locate_pair
 from machop_pipeline.reporting.outcome import Outcome
-from machop_pipeline.reporting.outputs import every_record_clustered, scores_by_id
+from machop_pipeline.reporting.outputs import CLUSTERED, scores_by_id
 from machop_pipeline.reporting.publish import check_writable
 from machop_pipeline.reporting.review import AUDIT_ROWS, REVIEW_SIZE, review_pairs
 from machop_pipeline.runtime.errors import InputError
@@ -38,8 +38,15 @@ from machop_pipeline.selection.audit import draw_audit
 from machop_pipeline.selection.estimate import AUDIT_TARGET, Estimate, estimate_quality
 from machop_pipeline.stages.advising import decide, pairs_to_label
 from machop_pipeline.stages.models import Model, adapt_model, may_use_transformer, train_model
-from machop_pipeline.stages.outputs import OUTPUT_FILES, Scorer, settle, write_outputs
+from machop_pipeline.stages.outputs import (
+    OUTPUT_FILES,
+    clustered_records,
+    merged_records,
+    settle,
+    write_outputs,
+)
 from machop_pipeline.stages.preparing import covering, inject_topics, learn_topics, starting_point
+from machop_pipeline.stages.scoring import Scorer
 from machop_pipeline.stages.sources import folder_source
 
 if TYPE_CHECKING:
@@ -68,8 +75,15 @@ class MatchResult:
         """side, id, cluster, for every record. Empty for the relation `related`."""
         if self._outcome.ranks:
             return self._outcome.resolution.clusters.to_pandas()
-        clusters, dropped = self._outcome.resolution.clusters, self._outcome.processed.dropped
-        return every_record_clustered(clusters, dropped).to_pandas()
+        return clustered_records(self._outcome).select(CLUSTERED).to_pandas()
+
+    @cached_property
+    def merged(self) -> pd.DataFrame:
+        """One record a cluster: cluster, records, then each attribute and its `_source`."""
+        if self._outcome.ranks:
+            raise InputError("the relation `related` makes no clusters to merge. See `matches`.")
+        aligned = self._scorer.corpus.column_names
+        return merged_records(self._outcome, self._anchors.raw, aligned).to_pandas()
 
     @property
     def threshold(self) -> float:
@@ -111,10 +125,18 @@ class MatchResult:
         return self._scorer.explain(self._scorer.score(pair))[0]
 
     def save(self, folder: str | Path) -> None:
-        """Write matches.csv, clusters.csv, model/, report.html and review.xlsx."""
+        """Write matches.csv, clusters.csv, merged.csv, model/, report.html and review.xlsx."""
         drawn = self._queue(REVIEW_SIZE), self._audit(REVIEW_SIZE + AUDIT_ROWS)
         asked = review_pairs(*drawn)
-        write_outputs(self._outcome, self._model, asked, self._labels, self._anchors, Path(folder))
+        write_outputs(
+            self._outcome,
+            self._model,
+            asked,
+            self._labels,
+            self._anchors,
+            self._scorer.corpus.column_names,
+            Path(folder),
+        )
 
     def __repr__(self) -> str:
         sides, resolution = self._outcome.processed.sides, self._outcome.resolution

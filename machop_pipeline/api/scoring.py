@@ -27,8 +27,8 @@ from machop_pipeline.reporting.report import write_explanation
 from machop_pipeline.runtime.records import Sides, pair_table
 from machop_pipeline.runtime.settings import TaskSettings
 from machop_pipeline.stages.models import load_matcher, load_topics
-from machop_pipeline.stages.outputs import Scorer
 from machop_pipeline.stages.preparing import inject_topics
+from machop_pipeline.stages.scoring import Scorer
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -39,12 +39,17 @@ def _recipe(bench: Workbench) -> Any:
     reads=_recipe,
     used_if=lambda task: task.adapts,
     checks=[Check("sources_labelled", "Each source task has enough matches and non-matches.")],
+    grows=True,
 )
 def adapted_model(step: Step) -> Result:
     """DAME, trained on the sources' labels and this task's unlabelled candidates."""
     from machop_pipeline.blocking.candidates import candidates_of
     from machop_pipeline.stages.models import adapt_model
 
+    notes = {"structures": step.upstream["injected_structures"].facts["recipe"]}
+    if step.earlier and step.earlier.facts["notes"] == notes:
+        tables = (step.earlier.path(name).name for name in step.earlier.names())
+        return step.carried_over(MODEL, *tables)
     offered = [*_task_sources(step), *_folder_sources(step)]
     sources = [source for source in offered if not source.problem()]
     problems = [problem for source in offered if (problem := source.problem())]
@@ -55,7 +60,7 @@ def adapted_model(step: Step) -> Result:
     message = " ".join([*problems, outcome]) if problems else f"Sources used: {len(sources)}."
     checks = {"sources_labelled": between([len(problems)], message, high=0)}
     if not sources:
-        return Result({"sources": 0}, checks)
+        return Result({"sources": 0}, checks, notes=notes)
 
     candidates = candidates_of(step.read("blocked_candidates"))
     adapted = adapt_model(step.settings, sources, structured_records(step), candidates, step.place)
@@ -74,7 +79,7 @@ def adapted_model(step: Step) -> Result:
         "relies most on": experts[0]["source"],
         "F1 on the sources": summary["validation_f1"],
     }
-    return Result(counts, checks, curve=summary["curve"])
+    return Result(counts, checks, curve=summary["curve"], notes=notes)
 
 
 def _task_sources(step: Step) -> list[Source]:

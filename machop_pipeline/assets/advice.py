@@ -42,7 +42,7 @@ def held_out_scores(step: Step) -> pa.Table:
     from scipy.special import expit
 
     trained = step.upstream["trained_matcher"]
-    if not trained.path("held_out").exists():
+    if not trained.holds("held_out"):
         return step.read("scored_pairs")
     held_out = trained.read("held_out")
     return held_out.append_column("score", [expit(held_out["logit"].to_numpy()).round(6)])

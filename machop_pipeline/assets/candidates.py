@@ -1,23 +1,36 @@
-"""From the input files to candidate pairs and their features. No label reaches these."""
+"""From the input files to candidate pairs. No label reaches these."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
 from machop_pipeline.assets.fingerprints import function_digests, input_digest
+from machop_pipeline.assets.generations import (
+    BASE_KEYS,
+    GROWTH,
+    HELD,
+    KEYS,
+    is_grown,
+    load_keys,
+    save_keys,
+)
+from machop_pipeline.runtime.artifact_store import digest_of, link
+from machop_pipeline.runtime.code_version import code_version
 from machop_pipeline.runtime.records import Collection, Sides
 
 if TYPE_CHECKING:
-    from machop_pipeline.matchers.prior import Prior
+    from machop_pipeline.processing.identity import Hashes
 
 MAX_SHARE_DROPPED = 0.5
 MAX_SHARE_EMPTY = 0.05
 MAX_CANDIDATES_A_RECORD = 200
+MAX_SHARE_CHANGED = 0.2  # of a collection since the last full run
 
 
 def named_sides(sides: Sides) -> dict[str, Collection]:
@@ -40,17 +53,25 @@ def raw_collections(step: Step) -> Result:
     sides = step.task.read_inputs()
     step.draft.write_sides(sides)
     sizes = {f"{side} records": len(records) for side, records in named_sides(sides).items()}
-    ids = pa.concat_tables(
-        pa.table({"side": pa.repeat(side, len(records)), "id": records.ids.cast(pa.string())})
-        for side, records in named_sides(sides).items()
-    )
+    suspects = pa.concat_tables(_alike_ids(*named) for named in named_sides(sides).items())
+    total = sum(sizes.values())
     return Result(
         sizes,
         {
-            "not_empty": between(list(sizes.values()), f"{len(ids):,} records.", low=1),
-            "ids_unique": unique(ids, f"{len(ids):,} ids."),
+            "not_empty": between(list(sizes.values()), f"{total:,} records.", low=1),
+            "ids_unique": unique(suspects, f"{total:,} ids."),
         },
     )
+
+
+def _alike_ids(side: str, records: Collection) -> pa.Table:
+    """Only ids that share a hash can repeat. All of a million would take seconds to check."""
+    from machop_pipeline.processing.identity import text_hashes
+
+    hashes = text_hashes(records.ids)
+    ordered = np.sort(hashes)
+    ids = records.ids.filter(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    return pa.table({"side": pa.repeat(side, len(ids)), "id": ids.cast(pa.string())})
 
 
 def _processors(bench: Workbench) -> Any:
@@ -59,9 +80,24 @@ def _processors(bench: Workbench) -> Any:
     return processors.model_dump(), functions, bench.settings.relation
 
 
+def _with_scoring(bench: Workbench) -> Any:
+    """With the settings that a score depends on. A change in one calls for a full run."""
+    apart: Any = dict.fromkeys(
+        ["left", "right", "labels", "device", "strategy", "cardinality"], True
+    )
+    return _processors(bench), bench.settings.model_dump(
+        exclude=apart | {"blocking": {"min_recall"}}
+    )
+
+
+def _processing(bench: Workbench) -> Any:
+    grown = is_grown(bench.current("processed_entries"))
+    return _with_scoring(bench) if grown else _processors(bench)
+
+
 @asset(
     "raw_collections",
-    reads=_processors,
+    reads=_processing,
     checks=[
         Check("share_dropped", f"The processors drop at most {MAX_SHARE_DROPPED:.0%} of records."),
         Check("empty_records", f"At most {MAX_SHARE_EMPTY:.0%} of records have no value."),
@@ -71,18 +107,25 @@ def processed_entries(step: Step) -> Result:
     """One row per cleaned record, the dropped ones with their reason, and the tokenized text."""
     from machop_pipeline.processing.corpus import index_text
     from machop_pipeline.processing.pipeline import process
+    from machop_pipeline.stages.growing import record_keys
 
+    reads = _processors(step), _with_scoring(step)
     processed = process(step.raw, step.settings, step.task.root)
     step.draft.write_sides(processed.sides)
     step.draft.write(dropped=processed.dropped)
-    if step.settings.relation == "same":  # record_embeddings indexes only a shortlist
+    save_keys(keys := record_keys(processed.sides), step.draft)
+    terms = digest_of([code_version(), reads[1], _filled_columns(processed.sides)])
+    changes, base = _grow(step, keys, terms)
+    if base is None and step.settings.relation == "same":  # `related` indexes only a shortlist
         index_text(processed.sides).save(step.draft.folder / "corpus")
 
     sides = named_sides(processed.sides)
     kept, dropped = sum(map(len, sides.values())), len(processed.dropped)
     empty = pa.concat_tables(_empty_records(*named) for named in sides.items())
     return Result(
-        {f"{side} records": len(records) for side, records in sides.items()} | {"dropped": dropped},
+        {f"{side} records": len(records) for side, records in sides.items()}
+        | {"dropped": dropped}
+        | changes,
         {
             "share_dropped": between(
                 [dropped / (kept + dropped)],
@@ -97,7 +140,35 @@ def processed_entries(step: Step) -> Result:
                 offenders=empty,
             ),
         },
+        read=reads[base is not None],
+        notes={"terms": terms, "base": base or digest_of([terms, [side.sum() for side in keys]])},
     )
+
+
+def _filled_columns(sides: Sides) -> list[list[str]]:
+    tables = (records.attributes for records in named_sides(sides).values())
+    return [sorted(n for n in t.column_names if t[n].null_count < len(t)) for t in tables]
+
+
+def _grow(step: Step, keys: list[Hashes], terms: str) -> tuple[dict[str, Any], str | None]:
+    """Builds on the last full run if it can. Gives counts, and that run's name if it did."""
+    from machop_pipeline.stages.growing import Renumbering
+
+    last = step.current("processed_entries")
+    if step.full or not last or not (is_grown(last) or step.is_behind(last)):
+        return {}, None
+    if last.facts.get("notes", {}).get("terms") != terms:
+        return {"full run": "since settings, columns or code changed"}, None
+    base_keys = BASE_KEYS if is_grown(last) else KEYS
+    since = Renumbering.between(load_keys(last, base_keys), keys)
+    if since.share_changed > MAX_SHARE_CHANGED:
+        return {"full run": f"since over {MAX_SHARE_CHANGED:.0%} of the rows changed"}, None
+    link(last.folder / GROWTH / base_keys, step.draft.folder / GROWTH / BASE_KEYS)
+    np.save(step.draft.folder / GROWTH / HELD, since.earlier_records)
+    if step.settings.relation == "same":
+        link(last.folder / "corpus", step.draft.folder / "corpus")
+    counts = {"new since the full run": sum(since.new), "gone": sum(since.gone)}
+    return counts, last.facts["notes"]["base"]
 
 
 def _empty_records(side: str, records: Collection) -> pa.Table:
@@ -125,17 +196,27 @@ def _blockers(bench: Workbench) -> Any:
             f"Blocking finds candidates, at most {MAX_CANDIDATES_A_RECORD} a record on average.",
         )
     ],
+    grows=True,
 )
 def blocked_candidates(step: Step) -> Result:
     """One row per pair that blocking found. Those with in_cut false lie just past the top k."""
-    from machop_pipeline.blocking.candidates import block, candidates_of
+    from machop_pipeline.blocking.candidates import block, with_rules
 
-    blocked = block(step.sides, step.corpus, step.settings, step.task.root, step.executor)
+    settings, root, searched = step.settings, step.task.root, None
+    if settings.relation == "related":
+        blocked = block(step.sides, step.corpus, settings, root, step.executor)
+    else:
+        near, searched = _neighbours(step)
+        blocked = with_rules(near, step.sides, settings, root, step.executor)
     step.draft.write(pairs=blocked)
-    count = len(candidates_of(blocked))
+    count = pc.sum(blocked["in_cut"]).as_py() or 0
     records = max(len(step.sides.left), len(step.sides.partner), 1)
     return Result(
-        {"candidates": count, "candidates a record": round(count / records, 1)},
+        {
+            "candidates": count,
+            "candidates a record": round(count / records, 1),
+            "searched": searched,
+        },
         {
             "candidates_per_record": between(
                 [count / records],
@@ -147,24 +228,24 @@ def blocked_candidates(step: Step) -> Result:
     )
 
 
-def _prior_files(bench: Workbench) -> Any:
-    folder = bench.settings.training.prior
-    return folder and [input_digest(path) for path in sorted((bench.task.root / folder).glob("*"))]
+def _neighbours(step: Step) -> tuple[pa.Table, int | None]:
+    """The top-k pairs, and how many records sought if not all did."""
+    from machop_pipeline.blocking.kept_indexes import KeptIndexes
+    from machop_pipeline.blocking.top_k import top_k_pairs
+    from machop_pipeline.stages.growing import grown_neighbours
 
-
-def load_prior(bench: Workbench) -> Prior:
-    from machop_pipeline.stages.preparing import starting_point
-
-    return starting_point(bench.settings, bench.task.root)
-
-
-@asset("blocked_candidates", "processed_entries", "record_embeddings", reads=_prior_files)
-def pair_features(step: Step) -> Result:
-    """One row per candidate, with its similarity features."""
-    from machop_pipeline.blocking.candidates import candidates_of
-    from machop_pipeline.matchers import features
-
-    candidates = candidates_of(step.read("blocked_candidates"))
-    table = features.pair_features(step.corpus, candidates, step.executor)
-    step.draft.write(pairs=load_prior(step).annotate(table, step.executor))
-    return Result({"pairs": len(table), "features": table.num_columns - 2})
+    blocking, kept, searched = step.settings.blocking, step.draft.part(GROWTH), None
+    index_of = KeptIndexes(kept.folder / "indexes", load_keys(step.draft)).index_of
+    if step.earlier:
+        then = step.earlier.part(GROWTH)
+        if (then.folder / "indexes").exists():
+            link(then.folder / "indexes", kept.folder / "indexes")
+        near = then.read("near") if then.holds("near") else step.earlier.read("pairs")
+        near, searched = grown_neighbours(
+            step.corpus, near, step.renumbering, blocking.k, step.executor, index_of
+        )
+    else:
+        near = top_k_pairs(step.corpus, blocking.k, step.executor, index_of=index_of)
+    if not blocking.rules.top_k:  # other rules overwrite in_cut
+        kept.write(near=near)
+    return near, searched

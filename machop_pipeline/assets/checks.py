@@ -69,11 +69,15 @@ def unique(rows: pa.Table, message: str) -> Expectation:
     )
 
 
-def evaluate(checks: Sequence[Check], expected: Mapping[str, Expectation]) -> dict[str, Verdict]:
+def evaluate(
+    checks: Sequence[Check], expected: Mapping[str, Expectation | Verdict]
+) -> dict[str, Verdict]:
     return {check.name: _verdict(check, expected[check.name]) for check in checks}
 
 
-def _verdict(check: Check, expected: Expectation) -> Verdict:
+def _verdict(check: Check, expected: Expectation | Verdict) -> Verdict:
+    if isinstance(expected, Verdict):
+        return expected
     if holds(expected.kind, expected.arguments, expected.data):
         return Verdict("pass", expected.message, expected.kind)
     level = "warn" if expected.only_warns else check.level

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from machop_pipeline.assets import generations
 from machop_pipeline.assets.checks import Check, Expectation, Verdict
 from machop_pipeline.resources.project import Task
-from machop_pipeline.runtime.artifact_store import Artifact, ArtifactStore, Tables
+from machop_pipeline.runtime.artifact_store import Artifact, ArtifactStore, Tables, link
 from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.label_store import LabelStore
@@ -20,6 +21,7 @@ from machop_pipeline.runtime.settings import TaskSettings
 
 if TYPE_CHECKING:
     from machop_pipeline.processing.corpus import Corpus
+    from machop_pipeline.stages.growing import Renumbering
     from machop_pipeline.stages.preparing import Workplace
 
 
@@ -32,6 +34,7 @@ class Workbench:
     labels: LabelStore
     executor: Executor = LOCAL
     device: Device | None = None  # in place of the task's
+    full: bool = False  # nothing is carried over from an earlier run
 
     @property
     def settings(self) -> TaskSettings:
@@ -46,7 +49,7 @@ class Workbench:
 
     @property
     def source_benches(self) -> list[Workbench]:
-        return [replace(self, task=source) for source in self.task.source_tasks]
+        return [replace(self, task=source, full=False) for source in self.task.source_tasks]
 
     def current(self, asset: str) -> Artifact | None:
         return self.artifacts.current(self.task.name, asset)
@@ -59,6 +62,8 @@ class Step(Workbench):
     upstream: Mapping[str, Artifact] = field(kw_only=True)
     draft: Tables = field(kw_only=True)
     lenders: Sequence[Step] = field(default=(), kw_only=True)  # its source tasks, to read from
+    # Its last version, if that was made in the same way and only some records have changed since.
+    earlier: Artifact | None = field(default=None, kw_only=True)
 
     def read(self, asset: str, table: str = "pairs") -> pa.Table:
         return self.upstream[asset].read(table)
@@ -74,19 +79,39 @@ class Step(Workbench):
     @cached_property
     def corpus(self) -> Corpus:
         from machop_pipeline.blocking.affinity import RelatedCorpus
-        from machop_pipeline.processing.corpus import Corpus
 
         if stored := self.upstream.get("record_embeddings"):
             return RelatedCorpus.load(stored.folder / "corpus")
-        return Corpus.load(self.upstream["processed_entries"].folder / "corpus")
+        return generations.load_corpus(self.upstream["processed_entries"], self.sides)
+
+    @property
+    def renumbering(self) -> Renumbering:
+        """From the rows of `earlier` to today's."""
+        assert self.earlier
+        return generations.renumbering(self.earlier, self.upstream["processed_entries"])
+
+    def is_behind(self, artifact: Artifact) -> bool:
+        lineage = artifact.facts["lineage"].items()
+        return any(self.upstream[parent].data_version != version for parent, version in lineage)
+
+    def carried_over(self, *names: str) -> Result:
+        """`earlier` as it was, with these of its files and folders."""
+        assert self.earlier
+        for name in names:
+            if (self.earlier.folder / name).exists():
+                link(self.earlier.folder / name, self.draft.folder / name)
+        facts = self.earlier.facts
+        counts = facts["counts"] | {"kept": "from the last run"}
+        return Result(counts, verdicts_of(self.earlier), curve=facts["curve"], notes=facts["notes"])
 
 
 @dataclass(frozen=True)
 class Result:
     counts: dict[str, Any]
-    checks: dict[str, Expectation] = field(default_factory=dict)
+    checks: Mapping[str, Expectation | Verdict] = field(default_factory=dict)
     read: Any = None  # the new value of `reads`, for a step that changes it
     curve: Sequence[dict[str, Any]] = ()  # one row per epoch of training
+    notes: dict[str, Any] = field(default_factory=dict)  # for other steps, and not shown
 
 
 @dataclass(frozen=True)
@@ -98,6 +123,7 @@ class Asset:
     outputs: Sequence[str]
     used_if: Callable[[TaskSettings], bool]
     borrows: Sequence[str]
+    grows: bool
 
     @property
     def name(self) -> str:
@@ -111,6 +137,7 @@ def asset(
     outputs: Sequence[str] = (),
     used_if: Callable[[TaskSettings], bool] = lambda _: True,
     borrows: Sequence[str] = (),
+    grows: bool = False,
 ) -> Callable[[Callable[[Step], Result]], Asset]:
     """Declare an asset. The function gives it its name and description.
 
@@ -120,8 +147,10 @@ def asset(
 
     `borrows` names its parents in each of the task's source tasks. A change in a source makes
     the asset stale, but what follows it goes by its last version, and the sensor leaves it alone.
+
+    An asset that `grows` is given `step.earlier`, and may compute only what has changed.
     """
-    return lambda compute: Asset(compute, after, reads, checks, outputs, used_if, borrows)
+    return lambda compute: Asset(compute, after, reads, checks, outputs, used_if, borrows, grows)
 
 
 def verdicts_of(artifact: Artifact) -> dict[str, Verdict]:

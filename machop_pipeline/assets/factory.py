@@ -21,6 +21,8 @@ from machop_pipeline.resources.services import (
 from machop_pipeline.runtime.artifact_store import Artifact
 from machop_pipeline.runtime.errors import InputError
 
+FULL_TAG = "machop/full"
+
 Listener = Callable[[str, Artifact], None]
 
 
@@ -52,6 +54,7 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
         ],
     )
     def compute(
+        context: dg.AssetExecutionContext,
         machop_artifacts: ArtifactStoreResource,
         machop_labels: LabelStoreResource,
         machop_executor: ExecutorResource,
@@ -59,7 +62,8 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
     ) -> Iterator[dg.MaterializeResult]:
         try:
             services = machop_artifacts.open(), machop_labels.open(), machop_executor.open()
-            bench = Workbench(task, *services, machop_device.open(task.settings.device))
+            device, full = machop_device.open(task.settings.device), context.run.tags.get(FULL_TAG)
+            bench = Workbench(task, *services, device, full == "true")
             artifact = materialize(asset, bench)
         except (InputError, UpstreamError, OSError) as error:
             raise dg.Failure(str(error), allow_retries=False) from error

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from machop_pipeline.assets import adapting, candidates, results, text, training
+from machop_pipeline.assets import (
+    adapting,
+    candidates,
+    clusters,
+    features,
+    results,
+    scores,
+    text,
+    training,
+)
 from machop_pipeline.assets.declaration import Asset
 from machop_pipeline.resources.project import Task
 from machop_pipeline.runtime.settings import TaskSettings
@@ -17,16 +26,16 @@ ASSETS = [
     text.topic_classifier,
     candidates.blocked_candidates,
     text.injected_structures,
-    candidates.pair_features,
+    features.pair_features,
     training.sampled_negatives,
     training.labels,
     training.blocking_audit,
     training.training_set,
     adapting.adapted_model,
     training.trained_matcher,
-    results.scored_pairs,
+    scores.scored_pairs,
     results.matches,
-    results.clusters,
+    clusters.clusters,
     results.label_queue,
     results.report,
 ]

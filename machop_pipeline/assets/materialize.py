@@ -9,9 +9,11 @@ from time import perf_counter
 from machop_pipeline.assets.checks import evaluate
 from machop_pipeline.assets.declaration import Asset, Step, Workbench, blocked_by
 from machop_pipeline.assets.fingerprints import fingerprint, lineage, source_state
+from machop_pipeline.assets.generations import is_grown, keep_keys
 from machop_pipeline.assets.graph import with_ancestors
 from machop_pipeline.assets.previews import previews
-from machop_pipeline.runtime.artifact_store import Artifact
+from machop_pipeline.runtime.artifact_store import Artifact, digest_of
+from machop_pipeline.runtime.code_version import code_version
 
 
 class UpstreamError(Exception):
@@ -31,13 +33,25 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
             )
             for source in (bench.source_benches if asset.borrows else [])
         ]
-        result = asset.compute(Step(**vars(bench), upstream=upstream, draft=draft, lenders=lenders))
-        verdicts = evaluate(asset.checks, result.checks)
         records = upstream.get("processed_entries")
+        if records and "notes" not in records.facts:
+            raise UpstreamError(f"An earlier Machop made {name}'s assets. Use 'machop run'.")
+        # All that it depends on, apart from its parents and the rows changed since a full run.
+        recipe = digest_of([code_version(), read, records and records.facts["notes"]["base"]])
+        earlier = None
+        if asset.grows and records:
+            keep_keys(records, draft)
+            earlier = _earlier(bench.current(asset.name), recipe, borrowed, records)
+        result = asset.compute(
+            Step(**vars(bench), upstream=upstream, draft=draft, lenders=lenders, earlier=earlier)
+        )
+        verdicts = evaluate(asset.checks, result.checks)
         facts = {
             "lineage": lineage(asset, upstream),
             "sources": borrowed,
             "records": records.data_version if records else None,
+            "recipe": recipe,
+            "notes": result.notes,
             "counts": result.counts,
             "curve": list(result.curve),
             "checks": {check: asdict(verdict) for check, verdict in verdicts.items()},
@@ -47,6 +61,15 @@ def materialize(asset: Asset, bench: Workbench) -> Artifact:
         return bench.artifacts.commit(
             draft, fingerprint(asset, result.read or read, upstream), facts
         )
+
+
+def _earlier(
+    last: Artifact | None, recipe: str, borrowed: str | None, records: Artifact
+) -> Artifact | None:
+    """Made again for the same records, an asset is computed whole."""
+    if not (last and is_grown(records)) or last.facts["records"] == records.data_version:
+        return None
+    return last if (last.facts.get("recipe"), last.facts["sources"]) == (recipe, borrowed) else None
 
 
 def usable_upstream(

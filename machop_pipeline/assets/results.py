@@ -1,11 +1,9 @@
-"""From the trained matcher to the files that people read."""
+"""From the scores to the files that people read."""
 
 from __future__ import annotations
 
 from functools import partial
 from typing import TYPE_CHECKING
-
-import pyarrow.compute as pc
 
 from machop_pipeline.assets.advice import (
     held_out_scores,
@@ -13,40 +11,17 @@ from machop_pipeline.assets.advice import (
     save_estimate,
     track_progress,
 )
-from machop_pipeline.assets.checks import Check, between
+from machop_pipeline.assets.clusters import CHANGES
 from machop_pipeline.assets.declaration import Result, Step, asset
 from machop_pipeline.assets.label_files import publish_review
 from machop_pipeline.assets.previews import ROWS
-from machop_pipeline.assets.text import structured_records
-from machop_pipeline.assets.training import cut_off, load_audit, load_located, load_matcher
-from machop_pipeline.labels.locate import with_ids
-from machop_pipeline.reporting.outputs import every_record_clustered, write_clusters, write_matches
+from machop_pipeline.assets.scores import load_scorer
+from machop_pipeline.assets.training import cut_off, load_audit, load_located
+from machop_pipeline.reporting.outputs import CLUSTERS, MERGED, write_matches
 from machop_pipeline.reporting.publish import REVIEW, publishing
 
 if TYPE_CHECKING:
     from machop_pipeline.resolution.resolve import Resolution
-    from machop_pipeline.stages.outputs import Scorer
-
-MAX_CLUSTER = 100
-
-
-def load_scorer(step: Step) -> Scorer:
-    from machop_pipeline.stages.outputs import Scorer
-
-    texts = step.sides, structured_records(step), step.corpus
-    return Scorer(load_matcher(step), *texts, step.read("pair_features"), step.place)
-
-
-@asset("trained_matcher", "pair_features", "injected_structures")
-def scored_pairs(step: Step) -> Result:
-    """One row per candidate, with its probability of being a match."""
-    scored = load_scorer(step).score()
-    step.draft.write(pairs=scored)
-    above = pc.sum(pc.greater_equal(scored["score"], cut_off(step))).as_py() or 0
-    rescored = pc.sum(scored["rescored"]).as_py() or None
-    return Result(
-        {"pairs": len(scored), "above the cut-off": above, "by the transformer": rescored}
-    )
 
 
 @asset(
@@ -70,7 +45,7 @@ def matches(step: Step) -> Result:
         clusters=resolution.clusters,
         contradictions=resolution.contradictions,
     )
-    retired = ["clusters.csv"] if step.settings.relation == "related" else []
+    retired = [CLUSTERS, MERGED, CHANGES] if step.settings.relation == "related" else []
     with publishing(step.task.out, retired=retired) as out:
         write_matches(step.sides, resolution.matches, out / "matches.csv")
     counts = {"matches": len(resolution.matches), "cardinality": resolution.cardinality}
@@ -85,46 +60,6 @@ def load_resolution(step: Step) -> Resolution:
         clusters=step.read("matches", "clusters"),
         cardinality=step.upstream["matches"].facts["counts"]["cardinality"],
         contradictions=step.read("matches", "contradictions"),
-    )
-
-
-@asset(
-    "matches",
-    checks=[
-        Check("largest_cluster", f"No cluster holds more than {MAX_CLUSTER} records."),
-        Check("labels_honoured", "No pair labelled 0 is joined by pairs labelled 1."),
-    ],
-    outputs=["clusters.csv"],
-    used_if=lambda task: task.relation == "same",
-)
-def clusters(step: Step) -> Result:
-    """One row per record, with its cluster."""
-    resolution, dropped = load_resolution(step), step.read("processed_entries", "dropped")
-    records = every_record_clustered(resolution.clusters, dropped)
-    sizes = records.group_by("cluster", use_threads=False).aggregate([([], "count_all")])
-    sizes = sizes.rename_columns({"count_all": "records"}).sort_by([("records", "descending")])
-    step.draft.write(records=records)
-    with publishing(step.task.out) as out:
-        write_clusters(resolution.clusters, dropped, out / "clusters.csv")
-    largest, contradicted = pc.max(sizes["records"]).as_py() or 0, len(resolution.contradictions)
-    return Result(
-        {"records": len(records), "clusters": len(sizes), "largest": largest},
-        {
-            "largest_cluster": between(
-                [largest],
-                f"The largest cluster holds {largest:,} records.",
-                high=MAX_CLUSTER,
-                offenders=sizes.filter(pc.field("records") > MAX_CLUSTER),
-            ),
-            "labels_honoured": between(
-                [contradicted],
-                f"Labels that a chain of other labels contradicts: {contradicted:,}.",
-                high=0,
-                offenders=with_ids(resolution.contradictions, step.sides).select(
-                    ["left_id", "right_id"]
-                ),
-            ),
-        },
     )
 
 

@@ -44,12 +44,15 @@ def _topic_examples(bench: Workbench) -> object:
     reads=_topic_examples,
     used_if=lambda task: task.injection.classifier == "learned",
     checks=[Check("topic_f1", "Macro F1 on held-out sentences is at least `injection.min_f1`.")],
+    grows=True,
 )
 def topic_classifier(step: Step) -> Result:
     """A transformer that sorts sentences into topics."""
     from machop_pipeline.stages.models import TOPICS
     from machop_pipeline.stages.preparing import learn_topics
 
+    if step.earlier:
+        return step.carried_over(TOPICS)
     topics = learn_topics(step.sides, step.settings, step.place)
     topics.save(step.draft.folder / TOPICS)
     f1, floor = topics.summary["validation_f1"], step.settings.injection.min_f1
@@ -101,4 +104,4 @@ def injected_structures(step: Step) -> Result:
 def structured_records(step: Step) -> Sides:
     """The records as a transformer reads them."""
     injected = step.upstream["injected_structures"]
-    return injected.read_sides() if injected.path("left").exists() else step.sides
+    return injected.read_sides() if injected.holds("left") else step.sides

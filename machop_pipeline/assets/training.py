@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from machop_pipeline.assets.adapting import adapted_of
-from machop_pipeline.assets.candidates import load_prior
 from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
+from machop_pipeline.assets.features import load_features, load_prior
 from machop_pipeline.assets.fingerprints import function_digests, model_digest
 from machop_pipeline.assets.label_files import pending_edits, standing_labels, take_in_edits
 from machop_pipeline.assets.previews import ROWS
@@ -21,7 +22,7 @@ from machop_pipeline.assets.text import structured_records, topics_of
 from machop_pipeline.labels.locate import Located, locate_labels, with_ids
 from machop_pipeline.reporting.outputs import write_csv
 from machop_pipeline.reporting.publish import publishing
-from machop_pipeline.runtime.artifact_store import Artifact, digest_of
+from machop_pipeline.runtime.artifact_store import Artifact, digest_of, file_digest
 
 if TYPE_CHECKING:
     from machop_pipeline.blocking.audit import BlockingAudit
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 IDS = ["left_id", "right_id"]
 MISSED = "missed_matches.csv"
 BASIS = "basis.txt"
+_TEACHERS = ("sampled_negatives", "blocked_candidates", "pair_features", "injected_structures")
 
 
 @asset(
@@ -82,6 +84,7 @@ def labels(step: Step) -> Result:
             ),
         },
         read=state,
+        notes={"store": state[0]},
     )
 
 
@@ -204,6 +207,7 @@ def _matcher_settings(bench: Workbench) -> Any:
     reads=_matcher_settings,
     checks=[Check("validation_f1", "F1 on held-out labels is at least `training.min_f1`.", "fail")],
     outputs=["model"],
+    grows=True,
 )
 def trained_matcher(step: Step) -> Result:
     """The matcher and its cut-off: the light matcher, and a transformer where one is used."""
@@ -211,10 +215,17 @@ def trained_matcher(step: Step) -> Result:
     from machop_pipeline.stages.preparing import covering
 
     settings, pairs = step.settings, step.read("training_set")
+    step.draft.write(training_pairs=pairs[:ROWS])
+    notes = {"lesson": _lesson(step), "usable": len(step.read("labels"))}
+    if step.earlier:
+        then = step.earlier.facts["notes"]
+        # A label whose record has only now arrived is as good as a new one.
+        if then["lesson"] == notes["lesson"] and then["usable"] >= notes["usable"]:
+            return _kept_matcher(step, step.earlier)
     model = train_model(
         settings,
         covering(step.corpus, step.sides, step.read("labels"), step.place),
-        step.read("pair_features"),
+        load_features(step),
         pairs,
         load_prior(step),
         structured_records(step),
@@ -229,7 +240,6 @@ def trained_matcher(step: Step) -> Result:
             model.save(folder / "model")
     if matcher.attempt:
         (step.draft.folder / BASIS).write_text(_basis(step))
-    step.draft.write(training_pairs=pairs[:ROWS])
     if matcher.light.held_out is not None:
         step.draft.write(held_out=matcher.light.held_out)
 
@@ -251,18 +261,38 @@ def trained_matcher(step: Step) -> Result:
         },
         {"validation_f1": between([f1], message, low=floor)},
         curve=summary.get("curve") or [],
+        notes=notes | {"model": file_digest(step.draft.folder / "model")},
     )
 
 
+def _lesson(step: Step) -> str:
+    """All that the matcher learns from, apart from the records."""
+    made = [step.upstream.get(name) for name in (*_TEACHERS, "record_embeddings", "adapted_model")]
+    lesson = [[found.facts["recipe"], found.facts["sources"]] for found in made if found]
+    if step.settings.relation == "related":  # its encoder and columns are chosen anew each time
+        lesson.append([step.upstream["record_embeddings"].facts["counts"]["encoder"]])
+        lesson.append([step.corpus.layout])
+    return digest_of([lesson, step.upstream["labels"].facts["notes"]])
+
+
+def _kept_matcher(step: Step, earlier: Artifact) -> Result:
+    if earlier.holds("held_out"):
+        step.draft.write(held_out=step.renumbering.pairs(earlier.read("held_out")))
+    with publishing(step.task.out) as out:
+        shutil.copytree(earlier.folder / "model", out / "model")
+    return step.carried_over("model", BASIS)
+
+
 def _basis(step: Step) -> str:
-    """All that a transformer depends on, apart from the labels."""
-    return digest_of([_matcher_settings(step), step.upstream["injected_structures"].data_version])
+    """All that a transformer depends on, apart from labels and a few changed rows."""
+    made = [step.upstream.get(name) for name in ("injected_structures", "topic_classifier")]
+    return digest_of([_matcher_settings(step), [found and found.facts["recipe"] for found in made]])
 
 
 def _previous(step: Step) -> Matcher | None:
     """The last matcher, whose transformer `auto` keeps until the labels have doubled."""
     last = step.current("trained_matcher") if step.settings.matcher == "auto" else None
-    if not (last and (basis := last.folder / BASIS).exists()):
+    if step.full or not (last and (basis := last.folder / BASIS).exists()):
         return None
     return load_matcher(step, last) if basis.read_text() == _basis(step) else None
 

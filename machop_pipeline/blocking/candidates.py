@@ -28,14 +28,12 @@ def block(
     """
     if isinstance(corpus, RelatedCorpus):  # the rules pair only what is on its shortlist
         near = corpus.best_partners(settings.blocking.k, settings.related.all_pairs, executor)
-        return corpus.in_collections(
-            _with_rules(near, corpus.held(sides), settings, root, executor)
-        )
+        return corpus.in_collections(with_rules(near, corpus.held(sides), settings, root, executor))
     near = top_k_pairs(corpus, settings.blocking.k, executor)
-    return _with_rules(near, sides, settings, root, executor)
+    return with_rules(near, sides, settings, root, executor)
 
 
-def _with_rules(
+def with_rules(
     near: pa.Table, sides: Sides, settings: TaskSettings, root: Path, executor: Executor
 ) -> pa.Table:
     rules, max_pairs = settings.blocking.rules, settings.blocking.max_pairs

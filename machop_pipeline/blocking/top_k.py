@@ -6,12 +6,15 @@ records that it met most are then ranked by their full cosine.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Protocol
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from machop_pipeline.blocking.search_index import SearchIndex
-from machop_pipeline.blocking.search_keys import KeyMaker
+from machop_pipeline.blocking.search_keys import KeyMaker, Keys
 from machop_pipeline.blocking.similarity import cosines
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.runtime.executor import LOCAL, Executor
@@ -26,12 +29,26 @@ _NEARLY_BEST = 0.9
 _TOO_FAR, _FAR_BEHIND = 0.3, 0.8  # of many records, a pair that is both is not listed
 
 
+class Index(Protocol):
+    def search(
+        self, sought: list[Keys], own: NDArray[np.int32], budget: int, count: int
+    ) -> NDArray[np.int32]: ...
+
+
+IndexOf = Callable[[KeyMaker, NDArray[np.int32], Executor], Index]
+
+
 def top_k_pairs(
-    corpus: Corpus, k: int, executor: Executor = LOCAL, *, only: NDArray[np.bool_] | None = None
+    corpus: Corpus,
+    k: int,
+    executor: Executor = LOCAL,
+    *,
+    only: NDArray[np.bool_] | None = None,
+    index_of: IndexOf = SearchIndex.build,
 ) -> pa.Table:
     """Neighbours of each record of the smaller side. `in_cut` marks the candidates.
 
-    With `only`, the pairs that hold one of those records, found at a cost that follows their number.
+    With `only`, the pairs that hold one of those records, at a cost that follows their number.
     """
     everyone = np.arange(len(corpus), dtype=np.int32)
     left, right = everyone[: corpus.left_count], everyone[corpus.right_start :]
@@ -44,7 +61,10 @@ def top_k_pairs(
     if only is not None:
         turned = [] if corpus.single else [(sought[only[sought]], seekers)]
         searches = [(seekers[only[seekers]], sought), *turned]
-    found = [_neighbours(corpus, maker, *ends, k, int(effort * k), executor) for ends in searches]
+    found = [
+        _neighbours(corpus, maker, *ends, k, int(effort * k), executor, index_of)
+        for ends in searches
+    ]
     if corpus.single:
         copy, earlier = _between_copies(corpus.originals)
         if only is not None:
@@ -87,9 +107,10 @@ def _neighbours(
     k: int,
     shortlist: int,
     executor: Executor,
+    index_of: IndexOf,
 ) -> list[NDArray]:
     """Seeker, record found, rank, cosine, and whether the pair is a candidate."""
-    index = SearchIndex.build(maker, sought if len(seekers) else sought[:0], executor)
+    index = index_of(maker, sought if len(seekers) else sought[:0], executor)
     is_indexed = corpus.is_original & corpus.single
     budget = shortlist * _ENTRIES_A_SHORTLISTED // (2 if maker.is_selective else 1)
     least = _TOO_FAR if shortlist < _SHORTLIST[1] * k else 0
@@ -99,7 +120,7 @@ def _neighbours(
         met = index.search(
             maker.keys(rows), np.where(is_indexed[rows], rows, -1), budget, shortlist
         )
-        cosine = cosines(corpus, np.repeat(rows, shortlist), met.ravel()).reshape(met.shape)
+        cosine = cosines(corpus, np.repeat(rows, met.shape[1]), met.ravel()).reshape(met.shape)
         # Rounded, so that last-bit noise cannot reorder ties.
         order = np.argsort(-cosine.round(6), axis=1, kind="stable")[:, : k * LOOKAHEAD]
         met, cosine = (np.take_along_axis(values, order, 1) for values in (met, cosine))

@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,7 +62,7 @@ def init_task(
         )
 
 
-def run_tasks(task: str | None = None, folder: Path = Path()) -> int:
+def run_tasks(task: str | None = None, folder: Path = Path(), *, full: bool = False) -> int:
     project = Project.open(folder)
     tasks = [project.task(task)] if task else list(project.tasks.values())
     if not tasks:
@@ -70,7 +71,8 @@ def run_tasks(task: str | None = None, folder: Path = Path()) -> int:
     for chosen in tasks:
         # One task's bad input does not hold back the others.
         try:
-            worst = max(worst, _run_task(project, open_workbench(project, chosen)))
+            bench = replace(open_workbench(project, chosen), full=full)
+            worst = max(worst, _run_task(project, bench))
         except InputError as error:
             print("machop: error:", *str(error).splitlines(), file=sys.stderr)
             worst = 2
@@ -102,7 +104,7 @@ def _materialize(project: Project, bench: Workbench, stale: list[str], heading: 
     if stale:
         from machop_pipeline.orchestration.runner import run_assets
 
-        run_assets(project, bench.task, stale, show)
+        run_assets(project, bench.task, stale, show, full=bench.full)
 
 
 def _staleness(stale: list[str]) -> str:

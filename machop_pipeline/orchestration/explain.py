@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from machop_pipeline.assets import results
+from machop_pipeline.assets import scores
 from machop_pipeline.assets.declaration import Step, Workbench
 from machop_pipeline.assets.graph import task_assets
 from machop_pipeline.assets.materialize import UpstreamError, usable_upstream
@@ -12,7 +12,7 @@ from machop_pipeline.runtime.errors import InputError
 
 
 def explain_stored(bench: Workbench, left_id: str, right_id: str) -> Explanation:
-    scoring = next(a for a in task_assets(bench.settings) if a.name == results.scored_pairs.name)
+    scoring = next(a for a in task_assets(bench.settings) if a.name == scores.scored_pairs.name)
     try:
         upstream = usable_upstream(scoring, bench)
     except UpstreamError as error:
@@ -20,5 +20,5 @@ def explain_stored(bench: Workbench, left_id: str, right_id: str) -> Explanation
         raise InputError(f"{name} has no current model. Run 'machop run {name}'.") from error
     step = Step(**vars(bench), upstream=upstream, draft=upstream["trained_matcher"])
     processed = Processed(step.sides, step.read("processed_entries", "dropped"))
-    pair, scorer = locate_pair(left_id, right_id, processed), results.load_scorer(step)
+    pair, scorer = locate_pair(left_id, right_id, processed), scores.load_scorer(step)
     return scorer.explain(scorer.score(pair))[0]

@@ -28,6 +28,8 @@ def stale_assets(bench: Workbench) -> list[str]:
 
 def assets_to_run(bench: Workbench) -> list[str]:
     """The stale assets, and those that will be once the stale ones have run."""
+    if bench.full:
+        return [asset.name for asset in task_assets(bench.settings)]
     return list(_plan(bench, also_stale=_behind_sources(bench)))
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from machop_pipeline.assets.advice import load_advice
 from machop_pipeline.assets.declaration import Step, Workbench, verdicts_of
 from machop_pipeline.assets.graph import task_assets
-from machop_pipeline.assets.results import load_scorer
+from machop_pipeline.assets.scores import load_scorer
 from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.orchestration.planner import is_running, open_workbench, runnable_assets
 from machop_pipeline.reporting.explanation import Explanation

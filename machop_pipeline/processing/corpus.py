@@ -16,13 +16,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 from scipy import sparse
 
 from machop_pipeline.processing import tokens
 from machop_pipeline.processing.alignment import Column, Layout, find_layout
 from machop_pipeline.processing.bags import Bags, Texts, as_bags, count_holders, rarity_of
 from machop_pipeline.processing.values import distinct_values, numbers_of, telling_columns, terms_of
+from machop_pipeline.runtime.arrays import map_arrays
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides, pair_rows
 
@@ -95,7 +96,7 @@ class Corpus:
     @classmethod
     def load(cls, folder: Path) -> Corpus:
         stored: dict[str, Any] = json.loads((folder / "corpus.json").read_text())
-        stored |= load_file(folder / "corpus.safetensors")
+        stored |= map_arrays(folder / "corpus.safetensors")
         for field in fields(cls):
             if kind := _GROUPS.get(str(field.type)):
                 stored[field.name] = kind(*(stored.pop(f"{field.name}.{p}") for p in kind._fields))
@@ -136,7 +137,7 @@ def index_text(
         cells, title_values = np.concatenate(grids(cell_names)), holding(title_names)
         originals = np.arange(count, dtype=np.int32)
         if sides.single and join_copies:
-            originals = _first_copies(grids(layout["columns"])[0])
+            originals = first_copies(grids(layout["columns"])[0])
         counted = originals == np.arange(count)
         if uncounted is not None:
             counted &= ~uncounted
@@ -151,7 +152,7 @@ def index_text(
 
         grams = pool.submit(gram_bags)
         texts_of_records = pool.submit(lambda: _joined(texts.result(), record_values))
-        cell_rarity = pool.submit(_cell_rarity, cells, counted)
+        cell_rarity = pool.submit(rarity_of_cells, cells, counted)
         words, codes = (
             _Ranking(record_values, value_terms, counted)
             for value_terms in (terms.value_words, terms.value_codes)
@@ -215,7 +216,7 @@ def _holding(grid: NDArray[np.int32], value_count: int) -> sparse.csr_array:
     return held
 
 
-def _first_copies(grid: NDArray[np.int32]) -> NDArray[np.int32]:
+def first_copies(grid: NDArray[np.int32]) -> NDArray[np.int32]:
     """For each record, the first with the same values. An empty record is no one's copy."""
     rows = pa.Array.from_buffers(pa.binary(grid[0].nbytes), len(grid), [None, pa.py_buffer(grid)])
     kinds = rows.dictionary_encode().indices.to_numpy()
@@ -223,7 +224,7 @@ def _first_copies(grid: NDArray[np.int32]) -> NDArray[np.int32]:
     return np.where(grid.max(axis=1) < 0, np.arange(len(grid)), firsts[kinds]).astype(np.int32)
 
 
-def _cell_rarity(cells: NDArray[np.int32], counted: NDArray[np.bool_]) -> NDArray[np.float32]:
+def rarity_of_cells(cells: NDArray[np.int32], counted: NDArray[np.bool_]) -> NDArray[np.float32]:
     rarity = np.empty(cells.T.shape, np.float32)
     for row, column in zip(rarity, cells.T + 1, strict=True):
         holders = np.bincount(column[counted], minlength=column.max() + 1)

@@ -13,6 +13,9 @@ from machop_pipeline.processing.spellings import change_where
 from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.records import Sides
 
+CLUSTERS, MERGED = "clusters.csv", "merged.csv"
+CLUSTERED = ["side", "id", "cluster"]
+
 
 def scores_by_id(sides: Sides, scored: pa.Table) -> pa.Table:
     """left_id, right_id, score, in the order given."""
@@ -25,21 +28,15 @@ def shown_scores(scores: np.ndarray) -> pa.Array:
 
 
 def every_record_clustered(clusters: pa.Table, dropped: pa.Table) -> pa.Table:
-    """side, id, cluster, with each record that a processor dropped in a cluster of its own."""
+    """With each record that a processor dropped in a cluster of its own, and in row -1."""
     last = pc.max(clusters["cluster"]).as_py() or 0
-    alone = dropped.select(["side", "id"]).append_column(
-        "cluster", pa.array(last + 1 + np.arange(len(dropped)))
-    )
-    kept = clusters.select(alone.column_names)
-    return pa.concat_tables([kept, alone.cast(kept.schema)])
+    numbers = [last + 1 + np.arange(len(dropped)), np.full(len(dropped), -1)]
+    alone = pa.table([dropped["side"], dropped["id"], *numbers], clusters.column_names)
+    return pa.concat_tables([clusters, alone.cast(clusters.schema)])
 
 
 def write_matches(sides: Sides, matches: pa.Table, path: Path) -> None:
     write_csv(scores_by_id(sides, matches), path)
-
-
-def write_clusters(clusters: pa.Table, dropped: pa.Table, path: Path) -> None:
-    write_csv(every_record_clustered(clusters, dropped), path)
 
 
 def write_csv(table: pa.Table, path: Path) -> None:

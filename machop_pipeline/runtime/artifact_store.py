@@ -6,12 +6,11 @@ Replacing a Parquet file under a reader can give it wrong rows, so every version
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +28,9 @@ DRAFT = "draft"
 FAILURE = "failure.txt"
 # The version before the current one stays, for a reader that has just opened it.
 KEPT_VERSIONS = 2
+# Bytes. A larger table is stored as Arrow, which is mapped and not read. A larger file is known by
+# its size and time, so making it again counts as a change.
+LARGE = 4_000_000
 
 
 def digest_of(value: Any) -> str:
@@ -50,21 +52,55 @@ def _digest(path: Path) -> str:
 _remembered_digest = until_changed(_digest, files=100_000)
 
 
+def link(source: Path, target: Path) -> None:
+    """Puts a file or folder of one version into another. They never change, so they can share."""
+    if source.is_dir():
+        for inner in source.iterdir():
+            link(inner, target / inner.name)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:  # not every file system has links
+        shutil.copy2(source, target)
+
+
 @dataclass(frozen=True)
 class Tables:
-    """A folder of named Parquet tables."""
+    """A folder of named tables."""
 
     folder: Path
 
     def path(self, name: str) -> Path:
-        return self.folder / f"{name}.parquet"
+        large = self.folder / f"{name}.arrow"
+        return large if large.exists() else large.with_suffix(".parquet")
+
+    def holds(self, name: str) -> bool:
+        return self.path(name).exists()
+
+    def names(self) -> list[str]:
+        return sorted(f.stem for f in self.folder.iterdir() if f.suffix in (".arrow", ".parquet"))
+
+    def part(self, name: str) -> Tables:
+        return Tables(self.folder / name)
 
     def write(self, **tables: pa.Table) -> None:
+        self.folder.mkdir(exist_ok=True)
         for name, table in tables.items():
-            pq.write_table(table, self.path(name))
+            if table.nbytes <= LARGE:
+                pq.write_table(table, self.path(name))
+                continue
+            with pa.ipc.new_file(str(self.folder / f"{name}.arrow"), table.schema) as file:
+                file.write(table.unify_dictionaries())
 
     def read(self, name: str) -> pa.Table:
-        return pq.ParquetFile(self.path(name)).read()
+        path = self.path(name)
+        if path.suffix == ".arrow":
+            return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        return pq.ParquetFile(path).read()
+
+    def link(self, name: str, source: Tables, its_name: str) -> None:
+        link(source.path(its_name), self.folder / source.path(its_name).with_stem(name).name)
 
     def write_sides(self, sides: Sides) -> None:
         for side, collection in (("left", sides.left), ("right", sides.right)):
@@ -80,7 +116,7 @@ class Tables:
             self.write(**{side: pa.table(columns, metadata={"machop": json.dumps(about)})})
 
     def read_sides(self) -> Sides:
-        right = self._read_collection("right") if self.path("right").exists() else None
+        right = self._read_collection("right") if self.holds("right") else None
         return Sides(self._read_collection("left"), right)
 
     def _read_collection(self, side: str) -> Collection:
@@ -122,11 +158,11 @@ class ArtifactStore:
     def current(self, task: str, asset: str) -> Artifact | None:
         """The newest version, or None if there is none or it is damaged."""
         versions = _versions(self.root / task / asset)
-        try:
-            artifact = Artifact(versions[-1], **json.loads((versions[-1] / MANIFEST).read_bytes()))
-        except (IndexError, FileNotFoundError, ValueError):
-            return None
-        return artifact if artifact.is_whole() else None
+        return _whole(versions[-1]) if versions else None
+
+    def version(self, task: str, asset: str, data_version: str) -> Artifact | None:
+        kept = filter(None, map(_whole, _versions(self.root / task / asset)))
+        return next((found for found in kept if found.data_version == data_version), None)
 
     def failure(self, task: str, asset: str) -> str | None:
         """Why the last draft was given up, if it was."""
@@ -157,7 +193,7 @@ class ArtifactStore:
             for file in draft.folder.rglob("*")
             if file.is_file()
         }
-        content = {name: file_digest(file) for name, file in files.items()}
+        content = {name: _identity(file) for name, file in files.items()}
         manifest: dict[str, Any] = {
             "fingerprint": fingerprint,
             "data_version": digest_of([fingerprint, content]),
@@ -173,20 +209,21 @@ class ArtifactStore:
         return Artifact(folder, **manifest)
 
 
+def _whole(folder: Path) -> Artifact | None:
+    try:
+        artifact = Artifact(folder, **json.loads((folder / MANIFEST).read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return None
+    return artifact if artifact.is_whole() else None
+
+
+def _identity(file: Path) -> object:
+    about = file.stat()
+    return (about.st_size, about.st_mtime_ns) if about.st_size > LARGE else file_digest(file)
+
+
 def _versions(folder: Path) -> list[Path]:
     return sorted(
         (path for path in folder.glob("*") if path.name.isdecimal()),
         key=lambda path: int(path.name),
     )
-
-
-def query(sql: str, tables: Mapping[str, Path]) -> pa.Table:
-    """Run SQL over Parquet files, each a view with an added `file_row_number`."""
-    import duckdb
-
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        for name, path in tables.items():
-            connection.read_parquet(
-                glob.escape(str(path)), file_row_number=True, hive_partitioning=False
-            ).create_view(name)
-        return connection.sql(sql).to_arrow_table()

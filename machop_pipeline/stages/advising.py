@@ -13,7 +13,8 @@ from machop_pipeline.selection.audit import is_audit
 from machop_pipeline.selection.probe import TransformerProbe
 from machop_pipeline.selection.queue import label_queue
 from machop_pipeline.selection.strategies import BY_TRANSFORMER
-from machop_pipeline.stages.outputs import Scorer, settle
+from machop_pipeline.stages.outputs import settle
+from machop_pipeline.stages.scoring import Scorer
 
 
 def decide(

@@ -2,57 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 
-from machop_pipeline.cascade.matcher import Matcher
 from machop_pipeline.labels.anchors import Anchors
-from machop_pipeline.processing.corpus import Corpus
-from machop_pipeline.reporting.explanation import Explanation, explain_pairs
+from machop_pipeline.reporting.merged import write_merged
 from machop_pipeline.reporting.outcome import Outcome
-from machop_pipeline.reporting.outputs import write_clusters, write_matches
+from machop_pipeline.reporting.outputs import (
+    CLUSTERED,
+    CLUSTERS,
+    MERGED,
+    every_record_clustered,
+    write_csv,
+    write_matches,
+)
 from machop_pipeline.reporting.publish import REVIEW, publishing
 from machop_pipeline.reporting.report import write_report
 from machop_pipeline.reporting.review import write_review
+from machop_pipeline.resolution.merging import merge_records
 from machop_pipeline.resolution.ranking import rank_partners
 from machop_pipeline.resolution.resolve import Resolution, resolve
 from machop_pipeline.runtime.records import Sides
 from machop_pipeline.runtime.settings import TaskSettings
-from machop_pipeline.selection.past_cut import PastCut, sample_past_cut
 from machop_pipeline.stages.models import Model
-from machop_pipeline.stages.preparing import Workplace, covering
 
-MATCHES, CLUSTERS, REPORT = "matches.csv", "clusters.csv", "report.html"
-OUTPUT_FILES = (MATCHES, CLUSTERS, REPORT, REVIEW)
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """A matcher, with the records and the candidates that its scores depend on."""
-
-    matcher: Matcher
-    sides: Sides
-    records: Sides  # as the transformer reads them
-    corpus: Corpus
-    features: pa.Table
-    place: Workplace
-
-    def score(self, pairs: pa.Table | None = None) -> pa.Table:
-        """left, right, score, rescored, for the given pairs or else the candidates."""
-        place = self.place
-        corpus = self.corpus if pairs is None else covering(self.corpus, self.sides, pairs, place)
-        return self.matcher.score(
-            corpus, self.features, self.records, pairs, place.executor, place.device
-        )
-
-    def explain(self, scored: pa.Table) -> list[Explanation]:
-        corpus = covering(self.corpus, self.sides, scored, self.place)
-        return explain_pairs(self.matcher, corpus, self.sides, self.records, scored)
-
-    def past_cut(self, blocked: pa.Table, resolution: Resolution, seed: int) -> PastCut | None:
-        return sample_past_cut(blocked, resolution, self.score, seed)
+MATCHES, REPORT = "matches.csv", "report.html"
+OUTPUT_FILES = (MATCHES, CLUSTERS, MERGED, REPORT, REVIEW)
 
 
 def settle(
@@ -63,20 +40,36 @@ def settle(
     return resolve(sides, scored, labels, threshold, task.cardinality)
 
 
+def clustered_records(outcome: Outcome) -> pa.Table:
+    return every_record_clustered(outcome.resolution.clusters, outcome.processed.dropped)
+
+
+def merged_records(outcome: Outcome, raw: Sides, aligned: list[list[str]]) -> pa.Table:
+    return merge_records(raw, outcome.processed.sides, clustered_records(outcome), aligned)
+
+
 def write_outputs(
     outcome: Outcome,
     model: Model,
     asked: pa.Table,
     labels: pa.Table,
     anchors: Anchors,
+    aligned: list[list[str]],
     folder: Path,
 ) -> None:
     """Write all the outputs or none. `labels` is left_id, right_id, label, origin."""
     sides, resolution = outcome.processed.sides, outcome.resolution
-    with publishing(folder, labels, retired=[CLUSTERS]) as draft:
-        write_matches(sides, resolution.matches, draft / MATCHES)
+
+    def write_clusters(draft: Path) -> None:
+        write_merged(merged_records(outcome, anchors.raw, aligned), draft / MERGED)
+        write_csv(clustered_records(outcome).select(CLUSTERED), draft / CLUSTERS)
+
+    with publishing(folder, labels, [CLUSTERS, MERGED]) as draft, ThreadPoolExecutor() as pool:
+        aside = [pool.submit(write_matches, sides, resolution.matches, draft / MATCHES)]
         if not outcome.ranks:
-            write_clusters(resolution.clusters, outcome.processed.dropped, draft / CLUSTERS)
+            aside.append(pool.submit(write_clusters, draft))
         write_review(sides, asked, labels, draft / REVIEW, anchors)
         write_report(outcome, draft / REPORT)
         model.save(draft / "model")
+        for written in aside:
+            written.result()
