@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
 from machop_pipeline.blocking.search_keys import KeyMaker, Keys
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.instructions import AHEAD, inlined, prefetch
 
@@ -61,7 +61,7 @@ class SearchIndex:
         return _best_met(self.entries, self.records, located, own, budget, count)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _entries(filed: Keys, rows: NDArray) -> NDArray[np.uint64]:
     offsets, keys, weights = filed
     entries = np.empty(len(keys), np.uint64)
@@ -73,7 +73,7 @@ def _entries(filed: Keys, rows: NDArray) -> NDArray[np.uint64]:
     return entries
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _directory(entries: NDArray, bits: int) -> NDArray[np.int64]:
     directory = np.zeros(2**bits + 1, np.int64)
     for entry in entries:
@@ -83,7 +83,7 @@ def _directory(entries: NDArray, bits: int) -> NDArray[np.int64]:
     return directory
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _locate(entries: NDArray, directory: NDArray, keys: NDArray) -> tuple:
     """Where each key's entries begin, and how many there are."""
     shift = uint64(64 - round(np.log2(len(directory) - 1)))
@@ -108,7 +108,7 @@ def _first_from(entries: NDArray, low: int, high: int, key: np.uint64) -> int:
     return low
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _best_met(
     entries: NDArray, records: int, located: tuple, own: NDArray, budget: int, count: int
 ) -> NDArray[np.int32]:

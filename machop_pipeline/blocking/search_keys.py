@@ -10,13 +10,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
 from machop_pipeline.blocking.similarity import VIEWS
 from machop_pipeline.processing.bags import Bags, rarity_of, scramble, text_keys
 from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.compiled import compiled
 
 LARGE = 30_000  # records on the searched side
 _RARE_HOLDERS = 30  # a term with more is no key by itself
@@ -56,7 +56,7 @@ class KeyMaker:
         return found
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _scrambled(numbers: NDArray[np.int64]) -> NDArray[np.uint64]:
     keys = np.empty(len(numbers), np.uint64)
     for place in range(len(keys)):
@@ -64,7 +64,7 @@ def _scrambled(numbers: NDArray[np.int64]) -> NDArray[np.uint64]:
     return keys
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _rare_terms(bags: Bags, term_keys: NDArray, rows: NDArray, least: float, share: float) -> tuple:
     starts, terms, rarity = bags
     room = 1
@@ -87,7 +87,7 @@ def _rare_terms(bags: Bags, term_keys: NDArray, rows: NDArray, least: float, sha
     return offsets, keys[:count], weights[:count]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _combinations(
     cells: NDArray,
     cell_rarity: NDArray,

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
+
+from machop_pipeline.runtime.compiled import compiled
 
 _TERM_SHARE = 0.45
 _RIVALRY, _TEMPERATURE = 0.5, 0.1
@@ -90,7 +91,7 @@ def _squares(terms: sparse.csr_array) -> NDArray[np.float32]:
     return sparse.csr_array((terms.data**2, terms.indices, terms.indptr), terms.shape).sum(axis=1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _shared_weight(
     offsets: NDArray, terms: NDArray, weights: NDArray, a: NDArray, b: NDArray, spread: NDArray
 ) -> NDArray[np.float32]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from machop_pipeline.matchers.graph import adjacency
+from machop_pipeline.runtime.compiled import compiled
 
 MUST, CANNOT = 2.0, -1.0  # the scores that stand for labels
 _UNSEEN_WEIGHT = 0.5
@@ -29,7 +29,7 @@ def cluster(
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _merge(
     edges: tuple, graph: tuple, threshold: np.float32, unseen_weight: float
 ) -> NDArray[np.int32]:

@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from machop_pipeline.runtime.compiled import compiled
 
 _BLOCK = 512
 _DEFAULT_LEFT, _SEES_MISSING = 2, 8  # bits of LightGBM's decision_type
@@ -49,7 +50,7 @@ def parse_forest(model: str) -> Forest:
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def sum_leaves(forest: Forest, columns: NDArray[np.float32]) -> NDArray[np.float64]:
     """`columns` has a row for each feature."""
     offsets, features, thresholds, missing_goes_left, children, leaves = forest

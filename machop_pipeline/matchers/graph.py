@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
 from machop_pipeline.processing.bags import fetch_ahead
+from machop_pipeline.runtime.compiled import compiled
 
 
 def adjacency(count: int, a: NDArray, b: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -17,7 +17,7 @@ def adjacency(count: int, a: NDArray, b: NDArray) -> tuple[NDArray, NDArray, NDA
     return offsets, *_deal(ends, offsets[:-1].copy())
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _deal(ends: NDArray, free: NDArray) -> tuple[NDArray, NDArray]:
     partners, edges, pairs = np.empty_like(ends), np.empty_like(ends), len(ends) // 2
     for place in range(len(ends)):
@@ -28,7 +28,7 @@ def _deal(ends: NDArray, free: NDArray) -> tuple[NDArray, NDArray]:
     return partners, edges
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def best_partners(
     offsets: NDArray, partners: NDArray, scores: NDArray, depth: int
 ) -> tuple[NDArray, NDArray]:
@@ -46,7 +46,7 @@ def best_partners(
     return best, top
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def shared_partners(
     offsets: NDArray, partners: NDArray, chances: NDArray, a: NDArray, b: NDArray
 ) -> NDArray[np.float32]:

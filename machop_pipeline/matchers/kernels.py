@@ -7,11 +7,11 @@ loops index with unsigned numbers, which spares the test for a negative index.
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
 from machop_pipeline.processing.bags import Bags, Texts, fetch_ahead
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.instructions import count_bits, inlined
 
 _FUZZY_TERMS = 16  # of the rarest unshared terms a record, so long documents stay cheap
@@ -19,7 +19,7 @@ _SEARCHED_LETTERS = 2000
 _ALIKE = 0.74
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def leftovers(
     own: Bags,
     others: Bags,
@@ -93,7 +93,7 @@ def leftovers(
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def spelling(texts: Texts, a: NDArray, b: NDArray) -> NDArray[np.float32]:
     """Rows: letters in common and in order, shared prefix, and the shorter and longer size."""
     out = np.full((4, len(a)), np.nan, np.float32)
@@ -122,7 +122,7 @@ def spelling(texts: Texts, a: NDArray, b: NDArray) -> NDArray[np.float32]:
     return out
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def ratios(numbers: NDArray, a: NDArray, b: NDArray) -> tuple[NDArray, NDArray]:
     """The smaller number over the larger, and whether either has a fraction, as amounts do."""
     ratio, is_amount = np.full(a.shape, np.nan, np.float32), np.zeros(a.shape, np.bool_)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
 
 from machop_pipeline.matchers.trees import Columns, columns_of, matrix
 from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Linear:
         return cls(stored["names"], means, weights, stored["bias"])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _add_weighed(sums: NDArray, values: NDArray, mean: float, weight: float) -> None:
     for row in range(len(sums)):
         term = (values[row] - mean) * weight

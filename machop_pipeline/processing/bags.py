@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 from scipy import sparse
 
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.instructions import AHEAD, inlined, prefetch
 
 # Rarity is measured as if this many other records were there, so tiny tables behave.
@@ -38,7 +39,7 @@ def rarity_of(holders: NDArray | int, records: int) -> NDArray[np.float32]:
     return (np.log(total / np.maximum(holders, 2)) / np.log(total / 2)).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def count_holders(bags: Bags, counted: NDArray[np.bool_]) -> NDArray[np.int64]:
     offsets, terms, rarity = bags
     holders = np.zeros(len(rarity), np.int64)
@@ -48,7 +49,7 @@ def count_holders(bags: Bags, counted: NDArray[np.bool_]) -> NDArray[np.int64]:
     return holders
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def text_keys(texts: Texts) -> NDArray[np.uint64]:
     """A hash of each text, the same in any corpus."""
     offsets, letters = texts
@@ -61,7 +62,7 @@ def text_keys(texts: Texts) -> NDArray[np.uint64]:
     return keys
 
 
-@njit(cache=True, nogil=True, inline="always")
+@partial(compiled, inline="always")
 def scramble(key: np.uint64) -> np.uint64:
     key = (key + uint64(1)) * uint64(0x9E3779B97F4A7C15)
     return (key ^ key >> uint64(29)) * uint64(0xD6E8FEB86659FD93)
@@ -77,7 +78,7 @@ def fetch_ahead(offsets: NDArray, items: NDArray, rows: NDArray, place: int) -> 
             prefetch(items, start + line * 64 // items.itemsize)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def overlap(bags: Bags, a: NDArray, b: NDArray) -> NDArray[np.float32]:
     """Rows: the summed rarity of the shared terms, of a's and of b's; the same three for squared
     rarity; and the rarest shared term's rarity. It is quickest where `a` repeats."""

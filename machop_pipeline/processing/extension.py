@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
@@ -16,6 +15,7 @@ from machop_pipeline.processing.bags import Bags, Texts, count_holders, rarity_o
 from machop_pipeline.processing.corpus import Corpus, first_copies, index_text, rarity_of_cells
 from machop_pipeline.processing.identity import content_keys, mixed, places_of
 from machop_pipeline.processing.tokens import fold
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.records import Collection, Sides
 
 # The first bags of each kind of term measure its rarity.
@@ -114,7 +114,7 @@ def _gathered(old: Any, new: Any, rows: NDArray) -> Any:
     return np.concatenate([old, new]).take(rows, axis=0)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _take_runs(
     offsets: NDArray, items: NDArray, more_offsets: NDArray, more: NDArray, rows: NDArray
 ) -> tuple[NDArray, NDArray]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from numpy import uint64
 from numpy.typing import NDArray
 
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.records import Collection
 
 # Projects store these hashes with their cluster ids, so the arithmetic here must never change.
@@ -65,7 +65,7 @@ def _read_only(array: NDArray) -> NDArray:
     return array
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _hashes(offsets: NDArray, letters: NDArray) -> Hashes:
     """FNV-1a."""
     hashes = np.zeros(len(offsets) - 1, np.uint64)

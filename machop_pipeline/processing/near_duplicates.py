@@ -7,10 +7,10 @@ import zlib
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 
 from machop_pipeline.processing.shingles import Texts, jaccard, texts_a_shard, word_grams, words
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.executor import LOCAL
 from machop_pipeline.runtime.settings import NearDuplicateSettings
 
@@ -68,7 +68,7 @@ def _likeness(texts: Texts, rows: NDArray, others: NDArray, n: int) -> NDArray[n
     return np.concatenate(LOCAL.map_shards(shard, len(rows), size=size, title="Copies", local=True))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _min_hashes(offsets: NDArray, hashes: NDArray, n: int, multipliers: NDArray) -> NDArray:
     bands = np.zeros((len(offsets) - 1, len(multipliers)), np.uint64)
     factors, odd = multipliers.ravel(), np.uint64(0x9E3779B97F4A7C15)

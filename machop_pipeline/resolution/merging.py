@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from numpy.typing import NDArray
 
 from machop_pipeline.processing.identity import places_of, text_hashes
 from machop_pipeline.processing.tokens import fold
+from machop_pipeline.runtime.compiled import compiled
 from machop_pipeline.runtime.records import Collection, Sides
 
 _Names = list[str | None]  # a column's name on each side
@@ -100,7 +100,7 @@ def _described(texts: pa.Array, rows: NDArray) -> tuple[NDArray, NDArray]:
     return np.append(text_hashes(texts), np.uint64(0))[rows], lengths[rows]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _winners(
     starts: NDArray, values: NDArray, lengths: NDArray, spellings: NDArray, typed_lengths: NDArray
 ) -> NDArray[np.int64]:
@@ -116,7 +116,7 @@ def _winners(
     return winners
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _holders(starts: NDArray, keys: NDArray) -> NDArray[np.int64]:
     """How many rows of its cluster have each row's key. 0 for the key 0."""
     counts, slots = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64)
