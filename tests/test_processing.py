@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from machop_pipeline.processing.cleaning import clean_column
+from machop_pipeline.processing.conventions import clean_together
 from machop_pipeline.processing.pipeline import process
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.runtime.errors import InputError
@@ -14,7 +14,8 @@ from machop_pipeline.runtime.settings import TaskSettings
 
 
 def cleaned(values):
-    return clean_column(pa.array(values, pa.string()), "a.csv").to_pylist()
+    records = read_collection(pa.table({"a": pa.array(values, pa.string())}))
+    return clean_together([records])[0][0].attributes["a"].to_pylist()
 
 
 def run(texts, root=Path(), **settings):
@@ -33,6 +34,15 @@ def reasons(processed):
         (["AT&amp;amp;T &#233;", "?a=1&copy=2"], ["AT&T é", "?a=1&copy=2"]),
         (["<p>One</p><B>Two</B>", "</s> <mask> a<b c>d"], ["One\nTwo", "</s> <mask> a<b c>d"]),
         (["Null", "Nan", "Okoro", "NULL", "n/a", "NaN"], ["Null", "Nan", "Okoro", *[None] * 3]),
+        (
+            ["CafÃ©", "itâ€™s", "NESTLÉ®", "SÃO", "\x1b[32mab\x1b[0m"],
+            ["Café", "it’s", "NESTLÉ®", "SÃO", "ab"],
+        ),
+        (
+            ["45321", "20240131", *(f"2024-02-1{n}" for n in range(8))],
+            ["2024-01-30", "2024-01-31", *(f"2024-02-1{n}" for n in range(8))],
+        ),
+        (["45321", "45322"], ["45321", "45322"]),
         (["NA", "DE", "FR"], ["NA", "DE", "FR"]),
         (["NA", "12", "Null", None], [None, "12", None, None]),
         (["null"] * 3 + ["red"], [None] * 3 + ["red"]),

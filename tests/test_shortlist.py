@@ -12,7 +12,7 @@ from machop_pipeline import match, score
 from machop_pipeline.blocking.dense_search import exactly, through_index
 from machop_pipeline.blocking.spaces import Space, Targets, discounts_for, top, unit_rows
 from machop_pipeline.processing import shingles
-from machop_pipeline.processing.cleaning import clean
+from machop_pipeline.processing.cleaning import clean_table
 from machop_pipeline.processing.embeddings import unit
 from machop_pipeline.processing.near_duplicates import find_originals
 from machop_pipeline.processing.spam import spam_reasons
@@ -173,6 +173,6 @@ def test_long_text_is_read_and_cleaned_as_short_text_is(tmp_path, monkeypatch):
     tail = " more" * 1000
     file = tmp_path / "long.csv"
     file.write_text(f'id,text\n1,"<p>Café  🙂</p>\n""x""{tail}"\n2,N/A\n3,\n4,a&amp;b', "utf-8-sig")
-    cleaned = clean(read_collection(file)).attributes["text"].to_pylist()
+    cleaned = clean_table(read_collection(file).attributes)[0]["text"].to_pylist()
 
     assert cleaned == [f'Café 🙂\n"x"{tail}', None, None, "a&b"]

@@ -17,6 +17,7 @@ from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.processing.cleaning import clean_column
 from machop_pipeline.processing.pipeline import process, reshaped
 from machop_pipeline.processing.resumes import resume_sides
+from machop_pipeline.processing.spellings import Conventions
 from machop_pipeline.reading.cells import flatten, to_json
 from machop_pipeline.reading.collections import find_column
 from machop_pipeline.reading.sources import Source
@@ -53,7 +54,9 @@ class Lookup:
         self._raw = Sides(*(_sample(side) for side in (raw.left, raw.right) if side is not None))
         self._resumes = resume_sides(raw, self._task.processors.resumes)
         self._respelled = [_respelled(side) for side in (self._raw.left, self._raw.partner)]
-        self._searcher = searcher(process(raw, self._task, Path()).sides, self._task, self._place)
+        processed = process(raw, self._task, Path())
+        self._conventions = processed.conventions
+        self._searcher = searcher(processed.sides, self._task, self._place)
 
     def find(
         self, record: Mapping[str, Any], count: int = 10, *, side: Literal["left", "right"] = "left"
@@ -65,10 +68,10 @@ class Lookup:
         if side not in ("left", "right"):
             raise InputError(f"side is {side!r}. Give left or right.")
         on_right = side == "right" or self._raw.single
-        typed = self._as_collection(record, on_right)
-        processed = reshaped(
-            typed, self._task, Path(), ("left" if self._raw.single else side) in self._resumes
-        )
+        held = "left" if self._raw.single else side
+        conventions = self._conventions.get(held, {})
+        typed = self._as_collection(record, on_right, conventions)
+        processed = reshaped(typed, self._task, Path(), held in self._resumes, conventions)
         found = self._searcher.find(processed, on_right)
         records, place = found.sides, self._place
         if self._matcher.transformer:
@@ -80,7 +83,9 @@ class Lookup:
         table = pa.table({"id": found.ids, "score": scores, "match": accepted})
         return table.sort_by([("score", "descending"), ("id", "ascending")])[:count].to_pandas()
 
-    def _as_collection(self, record: Mapping[str, Any], on_right: bool) -> Collection:
+    def _as_collection(
+        self, record: Mapping[str, Any], on_right: bool, conventions: Conventions
+    ) -> Collection:
         like = self._raw.partner if on_right else self._raw.left
         given, documents = flatten([dict(record)])
         columns = dict.fromkeys(like.attributes.column_names, pa.nulls(1, pa.string()))
@@ -94,7 +99,7 @@ class Lookup:
         for name, examples in self._respelled[on_right].items():
             # One date or amount alone does not show how its column writes them.
             with_examples = pa.concat_arrays([columns[name], examples])
-            columns[name] = clean_column(with_examples, f"the record's {name!r}")[:1]
+            columns[name] = clean_column(with_examples, conventions.get(name))[0][:1]
         nested = to_json(documents) if documents else None
         return Collection("the record", pa.array([""]), pa.table(columns), nested)
 
@@ -109,6 +114,6 @@ def _respelled(records: Collection) -> dict[str, pa.Array]:
     for name, column in zip(records.attributes.column_names, records.attributes, strict=True):
         typed = column.combine_chunks().drop_null().cast(pa.string())
         typed = typed.filter(pc.match_substring_regex(typed, r"^.{0,20}\d[,./-]\d.{0,30}$"))
-        if len(typed) and not clean_column(typed, name).equals(typed):
+        if len(typed) and not clean_column(typed)[0].equals(typed):
             found[name] = typed[:_EXAMPLES]
     return found

@@ -24,6 +24,7 @@ from machop_pipeline.blocking.spaces import Space, discounts_for, top
 from machop_pipeline.blocking.top_k import LOOKAHEAD, better_findings
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.processing.embeddings import unit
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import Sides, pair_rows, pair_table
 
@@ -129,6 +130,8 @@ class RelatedCorpus(Corpus):
         smaller, larger = sorted(_ends(self), key=len)
         small = len(smaller) * len(larger) <= all_pairs * (1 + self.single)
         cut = len(larger) if small else k
+        each = len(larger) // (1 + self.single) if small else min(k, len(larger))
+        limits.check_candidates(len(smaller), each, "related.all_pairs" if small else "blocking.k")
         past_cut = max(_MOST_PAST_CUT // len(smaller), _LEAST_RANKS_PAST_CUT)
         found = [self._ranked(smaller, larger, cut, min(cut * LOOKAHEAD, cut + past_cut), executor)]
         if not (small or self.single):

@@ -60,7 +60,13 @@ class Union:
     def pairs(self, max_pairs: int, executor: Executor) -> Keys:
         # The largest goes first, so that a refusal comes before any work.
         parts = sorted(self.parts, key=lambda part: -part.count())
-        return distinct(np.concatenate([part.pairs(max_pairs, executor) for part in parts]))
+        listed, found = [p.keys for p in parts if isinstance(p, Listed)], np.zeros(0, np.int64)
+        for part in parts:
+            if not isinstance(part, Listed):
+                found = distinct(np.append(found, part.pairs(max_pairs, executor)))
+                if len(found) > max_pairs:
+                    raise too_many("the union", f"up to {self.count():,}", max_pairs)
+        return distinct(np.concatenate([found, *listed]))
 
     def holds(self, keys: Keys) -> NDArray[np.bool_]:
         return np.any([part.holds(keys) for part in self.parts], axis=0)

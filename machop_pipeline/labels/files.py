@@ -39,8 +39,12 @@ _ID_HEADERS = [
 _LABEL_WORDS: dict[str, int | None] = {
     **dict.fromkeys(["1", "yes", "y", "true", "t", "match"], 1),
     **dict.fromkeys(["0", "no", "n", "false", "f", "no match", "non-match"], 0),
+    # A spreadsheet saves TRUE and FALSE in its own language.
+    **dict.fromkeys("wahr vrai verdadero vero verdadeiro waar ja oui sí si sim".split(), 1),
+    **dict.fromkeys("falsch faux falso onwaar nein nee non não".split(), 0),
     **dict.fromkeys(["", "unsure", "?"]),
 }
+_DECORATED = r"^([01])(?:[.,]0+)?(?:[eE]\+?0+)?$|(\pL)\.$"  # 1.0, 1E+00, Yes.
 # An id that a spreadsheet would run as a formula is written after an apostrophe.
 _FORMULA = r"'*(?:[=+@]|-(?!\d+$))"
 
@@ -57,7 +61,8 @@ def read_typed(source: Source, *, lists_matches: bool = False) -> pa.Table:
     if not headers:
         return TYPED.empty_table()
     if "label" in headers:
-        spelled = pc.replace_substring_regex(sheet.trimmed(headers["label"]), r"[.,]0+$", "")
+        typed = pc.utf8_normalize(sheet.trimmed(headers["label"]), "NFKC")
+        spelled = pc.replace_substring_regex(typed, _DECORATED, r"\1\2")
         remedy = "Write 1 for a match, 0 for a non-match, or leave it blank."
         labels = _look_up(sheet, spelled, _LABEL_WORDS, "label", remedy).cast(pa.int8())
     elif len(headers) == 2:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +12,25 @@ import pyarrow.compute as pc
 
 from machop_pipeline.processing.shingles import Texts, texts_a_shard
 from machop_pipeline.processing.spellings import (
+    Convention,
+    Conventions,
+    Doubt,
+    Respelled,
     change_where,
     mostly,
     respell_dates,
     respell_numbers,
 )
 from machop_pipeline.runtime.executor import LOCAL
-from machop_pipeline.runtime.records import Collection
 
 _ENTITY = r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
 _ATTRIBUTES = r"(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>"
 _BLOCK_TAG = rf"(?i)</?(?:p|br|hr|div|li|ul|ol|h[1-6]|tr|td|th|table|tbody|body|html){_ATTRIBUTES}"
 _INLINE_TAG = rf"(?i)</?(?:a|b|i|u|em|strong|span|font|sub|sup|img){_ATTRIBUTES}"
-_INVISIBLE = r"[\x{AD}\x{200B}\x{200E}\x{200F}\x{2060}\x{FEFF}]"
+_INVISIBLE = r"[\x{AD}\x{200B}\x{200E}\x{200F}\x{2060}\x{FEFF}]|\x1B\[[\d;]*m"
+# The bytes of one UTF-8 character, as Windows-1252 shows them
+_LATER_BYTE = r"[\x{80}-\x{BF}€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"
+_DECODED_TWICE = rf"(?:[Â-ß]|[à-ô]{_LATER_BYTE}){_LATER_BYTE}"
 
 _NULL_WORDS = ["", "n/a", "#n/a", "n.a.", "<na>", "(null)", "\\n", "none", "-", "--", "?"]
 _NULL_WORDS += ["#div/0!", "#value!", "#ref!", "#name?", "#num!"]
@@ -34,26 +39,27 @@ _DOUBTFUL_NULL_WORDS = ["null", "nan", "nat", "na"]
 _LONGEST_NULL_WORD = max(map(len, _NULL_WORDS))
 _PROSE_BYTES = 500  # on average
 
+Doubts = dict[str, Doubt | None]  # by column
 
-def clean(collection: Collection) -> Collection:
-    names = collection.attributes.column_names
 
-    def clean_named(name: str) -> pa.Array:
-        column = collection.attributes[name]
-        return clean_column(column, f"{collection.name}, column {name!r}")
-
+def clean_table(table: pa.Table, conventions: Conventions | None = None) -> tuple[pa.Table, Doubts]:
+    names = table.column_names
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return replace(collection, attributes=pa.table(list(pool.map(clean_named, names)), names))
+        cleaned = list(pool.map(clean_column, table.columns, map((conventions or {}).get, names)))
+    doubts = {name: doubt for name, (_, doubt) in zip(names, cleaned, strict=True)}
+    return pa.table([column for column, _ in cleaned], names), doubts
 
 
-def clean_column(texts: Texts, place: str) -> pa.Array:
+def clean_column(texts: Texts, convention: Convention | None = None) -> Respelled:
     column = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
     if column.nbytes > _PROSE_BYTES * len(column):  # seldom repeated, and no number or date
-        return _without_null_words(_tidy_in_shards(column), np.ones(len(column)))
+        return _without_null_words(_tidy_in_shards(column), np.ones(len(column))), None
     encoded = column.combine_chunks().dictionary_encode()
     uses = np.bincount(encoded.indices.drop_null().to_numpy())
     values = _without_null_words(_tidy(encoded.dictionary), uses)
-    return respell_dates(respell_numbers(values, place), place).take(encoded.indices)
+    values, of_numbers = respell_numbers(values, convention)
+    values, of_dates = respell_dates(values, convention)
+    return values.take(encoded.indices), of_numbers or of_dates
 
 
 def _tidy_in_shards(column: pa.ChunkedArray) -> pa.Array:
@@ -71,6 +77,7 @@ def _tidy(values: pa.Array) -> pa.Array:
 
 def _tidy_irregular(values: pa.Array) -> pa.Array:
     values = change_where(values, _ENTITY, _unescape)
+    values = change_where(values, _DECODED_TWICE, _mend_encoding)
     for pattern, replacement in (
         (_BLOCK_TAG, "\n"),
         (f"{_INLINE_TAG}|{_INVISIBLE}", ""),
@@ -90,6 +97,12 @@ def _unescape(values: pa.Array) -> pa.Array:
         return text
 
     return pa.array([unescaped(text) for text in values.to_pylist()], pa.string())
+
+
+def _mend_encoding(values: pa.Array) -> pa.Array:
+    from ftfy import fix_encoding
+
+    return pa.array(map(fix_encoding, values.to_pylist()), pa.string())
 
 
 def _without_null_words(values: pa.Array, uses: np.ndarray) -> pa.Array:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from machop_pipeline.processing.cleaning import clean
+from machop_pipeline.processing.cleaning import clean_table
+from machop_pipeline.processing.conventions import clean_together
 from machop_pipeline.processing.near_duplicates import find_originals
 from machop_pipeline.processing.postings import with_titles
 from machop_pipeline.processing.resumes import parse_resumes, resume_sides
 from machop_pipeline.processing.spam import spam_reasons
+from machop_pipeline.processing.spellings import Conventions
 from machop_pipeline.reading.cells import flatten, to_json
 from machop_pipeline.reading.collections import attribute_values, find_column
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Collection, Sides
 from machop_pipeline.runtime.settings import DroppingSettings, ProcessorSettings, TaskSettings
@@ -29,16 +32,20 @@ DROPPED = pa.schema(dict.fromkeys(["side", "id", "reason", "record"], pa.string(
 class Processed:
     sides: Sides
     dropped: pa.Table  # side, id, reason, and the record as JSON
+    conventions: dict[str, Conventions] = field(default_factory=dict)  # by side
 
 
 def process(sides: Sides, settings: TaskSettings, root: Path) -> Processed:
     """The rows come out sorted by content and then id, whatever order they had."""
     processors = settings.processors
     named = {"left": sides.left} | ({} if sides.right is None else {"right": sides.right})
+    limits.RECORDS.check(sum(map(len, named.values())), f"{sides.left.name} with its partner")
     runs = [_Run(side, records) for side, records in named.items()]
     resumes = resume_sides(sides, processors.resumes)
     for run in runs:
         run.reshape(processors, root, run.side in resumes)
+    conventions = _clean(runs) if processors.clean else {}
+    for run in runs:
         run.records = _in_canonical_order(run.records)
     _check_attributes([run.records for run in runs], processors)
     for run in runs:
@@ -51,14 +58,18 @@ def process(sides: Sides, settings: TaskSettings, root: Path) -> Processed:
     dropped = pa.concat_tables([DROPPED.empty_table(), *(t for run in runs for t in run.dropped)])
     pa.default_memory_pool().release_unused()  # or the allocator keeps each copy of the text
     in_order = dropped.sort_by([("side", "ascending"), ("id", "ascending")])
-    return Processed(Sides(*(run.records for run in runs)), in_order)
+    return Processed(Sides(*(run.records for run in runs)), in_order, conventions)
 
 
-def reshaped(records: Collection, settings: TaskSettings, root: Path, resumes: bool) -> Collection:
+def reshaped(
+    records: Collection, settings: TaskSettings, root: Path, resumes: bool, conventions: Conventions
+) -> Collection:
     """As `process` gives them, without the steps that weigh one record against others."""
     run = _Run("left", records)
     run.reshape(settings.processors, root, resumes)
-    return run.records
+    if not settings.processors.clean:
+        return run.records
+    return replace(run.records, attributes=clean_table(run.records.attributes, conventions)[0])
 
 
 class _Run:
@@ -79,8 +90,6 @@ class _Run:
             self.records = parse_resumes(self.records, processors.resumes)
         elif processors.postings:
             self.records = with_titles(self.records)
-        if processors.clean:
-            self.records = clean(self.records)
 
     def apply_function(self, name: str, root: Path) -> None:
         function, results = load_function(name, root), []
@@ -96,7 +105,7 @@ class _Run:
         self.drop(
             pa.array([f"dropped by {name}" if r is None else None for r in results], "string")
         )
-        attributes, documents = flatten([result for result in results if result is not None])
+        attributes, documents = flatten([r for r in results if r is not None], lambda _: name)
         if not attributes.num_columns:
             raise InputError(f"{name}: left {self.records.name} with no attribute. Return some.")
         nested = to_json(documents) if documents else None
@@ -123,6 +132,13 @@ class _Run:
         columns = [[self.side] * len(gone), gone.ids, reasons.drop_null(), records]
         self.dropped.append(pa.table(columns, schema=DROPPED))
         self.records = self.records.take(np.flatnonzero(reasons.is_null()))
+
+
+def _clean(runs: list[_Run]) -> dict[str, Conventions]:
+    cleaned, conventions = clean_together([run.records for run in runs])
+    for run, records in zip(runs, cleaned, strict=True):
+        run.records = records
+    return {run.side: settled for run, settled in zip(runs, conventions, strict=True)}
 
 
 def _check_attributes(collections: list[Collection], processors: ProcessorSettings) -> None:

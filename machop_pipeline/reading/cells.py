@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.records import Record
 
 LIST_SEPARATOR = ", "
@@ -37,6 +39,19 @@ class Sheet:
     def trimmed(self, column: str) -> pa.Array:
         """A column without the spaces around its values, and null where blank."""
         return blank_to_null(pc.utf8_trim_whitespace(self.columns[column].combine_chunks()))
+
+    def check_size(self) -> None:
+        limits.RECORDS.check(len(self), self.name)
+        limits.COLUMNS.check(self.columns.num_columns, self.name)
+        if self.columns.get_total_buffer_size() <= limits.RECORD_SIZE.most:
+            return
+        sizes = np.zeros(len(self), np.int64)
+        for name, column in zip(self.columns.column_names, self.columns.columns, strict=True):
+            lengths = pc.binary_length(column).fill_null(0).to_numpy()
+            limits.COLUMN_SIZE.check(lengths.sum(dtype=np.int64), f"{self.name}, column {name!r}")
+            sizes += lengths
+        for row in np.flatnonzero(sizes > limits.RECORD_SIZE.most)[:1]:
+            raise limits.RECORD_SIZE.passed(self.place(row))
 
     def without_blank_rows(self) -> Sheet:
         blank = np.arange(len(self))
@@ -86,29 +101,50 @@ def column_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return blank_to_null(texts)
 
 
-def flatten(records: Sequence[Record]) -> tuple[pa.Table, list[Record] | None]:
+def flatten(
+    records: Sequence[Record], place: Callable[[int], str] = lambda row: f"record {row + 1}"
+) -> tuple[pa.Table, list[Record] | None]:
     """One column for each dotted path, and the records too if any is nested."""
     columns: dict[str, list[str | None]] = {}
+    items: dict[str, list[str]] = {}  # of the current record's lists, after the first
     nested = False
 
-    def put(row: int, path: str, value: Any) -> None:
+    def put(row: int, path: str, value: Any, depth: int) -> None:
         nonlocal nested
-        if isinstance(value, dict):
+        if isinstance(value, dict | list | tuple | np.ndarray):
             nested = True
-            for key, inner in value.items():
-                put(row, f"{path}.{key}", inner)
-        elif isinstance(value, list | tuple | np.ndarray):
-            nested = True
-            for inner in value:
-                put(row, path, inner)
+            if depth >= limits.DEPTH.most:
+                raise limits.DEPTH.passed(place(row))
+            if isinstance(value, dict):
+                for key, inner in value.items():
+                    put(row, f"{path}.{key}", inner, depth + 1)
+            else:
+                for inner in value:
+                    put(row, path, inner, depth + 1)
+            return
+        if path not in columns:
+            columns[path] = []
+            limits.COLUMNS.check(len(columns), place(row))
+            limits.CELLS.check(len(columns) * len(records), place(row))
+        if not (text := cell_text(value)):
+            return
+        # Columns grow as they are filled, so that a refusal comes before the memory is spent.
+        column = columns[path]
+        if len(column) > row:
+            items.setdefault(path, []).append(text)
         else:
-            column = columns.get(path) or columns.setdefault(path, [None] * len(records))
-            if text := cell_text(value):
-                column[row] = f"{column[row]}{LIST_SEPARATOR}{text}" if column[row] else text
+            if len(column) < row:
+                column.extend(repeat(None, row - len(column)))
+            column.append(text)
 
     for row, record in enumerate(records):
         for key, value in record.items():
-            put(row, str(key).strip(), value)
+            put(row, str(key).strip(), value, 1)
+        while items:
+            path, later = items.popitem()
+            columns[path][row] = LIST_SEPARATOR.join([str(columns[path][row]), *later])
+    for column in columns.values():
+        column.extend(repeat(None, len(records) - len(column)))
     table = pa.table({path: pa.array(column, pa.string()) for path, column in columns.items()})
     return table, list(records) if nested else None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +54,15 @@ def read_collection(
 
 
 def find_column(table: pa.Table, wanted: str) -> str | None:
-    """The column of that name, or else the first that differs only in letter case."""
+    """The column of that name, or else the first that differs only in case or composed accents."""
     if wanted in table.column_names:
         return wanted
-    return next((n for n in table.column_names if n.casefold() == wanted.strip().casefold()), None)
+    folded = _folded(wanted)
+    return next((name for name in table.column_names if _folded(name) == folded), None)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def attribute_values(collection: Collection, wanted: str, setting: str) -> pa.Array:

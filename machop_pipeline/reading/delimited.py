@@ -14,10 +14,10 @@ import pyarrow.csv
 
 from machop_pipeline.reading import grids
 from machop_pipeline.reading.cells import Sheet
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.files import as_one_value
 
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _LONGEST_FIELD = 2**31 - 1
 
 
@@ -42,6 +42,7 @@ class _Dialect:
 
 def read_delimited(name: str, text: bytes, usual: str) -> Sheet:
     """`text` is UTF-8, and `usual` is the delimiter that the file's name suggests."""
+    _check_line_lengths(name, text)
     if stated := re.match(rb'"?sep=([,;|\t])"?(?=[\r\n])', text):
         text, dialect = text[stated.end() :], _Dialect(stated[1].decode())
     else:
@@ -51,6 +52,7 @@ def read_delimited(name: str, text: bytes, usual: str) -> Sheet:
         dialect = _Dialect("\t", quoted=False)
     sample = dialect.sample(text) or [[]]
     top = sample[: grids.find_header(sample) + 1]
+    grids.check_width(name, len(top[-1]))
     columns = _parse_regular(text, dialect, top)
     if columns is not None:
         _check_quotes(name, text, dialect, len(top) + len(columns[0]))
@@ -59,6 +61,15 @@ def read_delimited(name: str, text: bytes, usual: str) -> Sheet:
     _check_quotes(name, text, dialect, len(rows))
     _check_widths(name, rows, len(top) - 1, dialect)
     return grids.sheet_from_rows(name, rows, len(top) - 1)
+
+
+def _check_line_lengths(name: str, text: bytes) -> None:
+    """Spares the parsers a line that is far too long. Records are measured once they are read."""
+    most = limits.RECORD_SIZE.most
+    for start in range(0, len(text) - 2 * most, most):
+        if all(text.find(end, start, start + 2 * most) < 0 for end in (b"\n", b"\r")):
+            line = text.count(b"\n", 0, start) + 1
+            raise limits.RECORD_SIZE.passed(f"{name}, line {line}")
 
 
 def _choose_dialect(text: bytes, usual: str) -> _Dialect:
@@ -109,7 +120,7 @@ def _row_with_bad_quote(text: bytes, dialect: _Dialect) -> int | None:
     ends = re.escape(dialect.delimiter) + r"\r\n"
     value = rf' *(?:"(?:[^"]|"")*"|[^" {ends}][^{ends}]*)?'
     # One compiled pass clears a sound file. Counting rows, to name the bad one, is slow.
-    if pc.match_substring_regex(as_one_value(text), rf"^{value}(?:[{ends}]{value})*$").true_count:
+    if pc.match_substring_regex(_as_one_value(text), rf"^{value}(?:[{ends}]{value})*$").true_count:
         return None
     done = 0
     try:
@@ -118,6 +129,12 @@ def _row_with_bad_quote(text: bytes, dialect: _Dialect) -> int | None:
     except csv.Error:
         return done + 1
     return None
+
+
+def _as_one_value(data: bytes) -> pa.Array:
+    """For Arrow's functions, with no copy."""
+    buffers = [None, pa.array([0, len(data)], pa.int64()).buffers()[1], pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)
 
 
 def _check_quotes(name: str, text: bytes, dialect: _Dialect, row_count: int) -> None:
@@ -136,6 +153,8 @@ def _check_widths(name: str, rows: list[list[str]], header_at: int, dialect: _Di
     for number, row in enumerate(rows[header_at:], header_at + 1):
         if len(row) == len(header) or not (extent := grids.extent(row)):
             continue
+        if row[0].startswith("```") and extent == 1:
+            raise InputError(f"{name}, row {number}: is a Markdown code fence. Remove it.")
         if len(row) < least or extent > len(header):
             raise InputError(
                 f"{name}, row {number}: has {len(row)} values where the header has {len(header)}. "

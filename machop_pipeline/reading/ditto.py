@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from machop_pipeline.reading.cells import flatten
+from machop_pipeline.reading.documents import split_lines
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import read_text
 from machop_pipeline.runtime.records import Collection, Record, Sides
@@ -35,7 +36,7 @@ def read_ditto(files: Sequence[Path]) -> tuple[Sides, pa.Table]:
 
 def _lines(file: Path) -> list[tuple[str, str, str]]:
     found = []
-    for number, line in enumerate(read_text(file).split("\n"), 1):
+    for number, line in enumerate(split_lines(read_text(file)), 1):
         if not line.strip():
             continue
         cells = [cell.strip() for cell in line.rstrip().split("\t")]

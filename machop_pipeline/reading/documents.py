@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from machop_pipeline.reading.cells import Sheet, flatten
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Record
 
@@ -17,14 +18,19 @@ from machop_pipeline.runtime.records import Record
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
 
 
+def split_lines(text: str) -> list[str]:
+    """Unlike `splitlines`, leaves a form feed or a Unicode line separator in its line."""
+    return text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
+
+
 def read_lines(name: str, text: str) -> Sheet:
-    lines = text.replace("\r\n", "\n").rstrip().split("\n") if text.strip() else []
+    lines = split_lines(text.rstrip()) if text.strip() else []
     column = pa.array([line or None for line in lines], pa.string())
     return Sheet(name, pa.table({"text": column}), np.arange(len(lines)) + 1, "line")
 
 
 def read_json_lines(name: str, text: str) -> Sheet:
-    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    lines = {number: line for number, line in enumerate(split_lines(text), 1) if line.strip()}
     values = [_parse(name, line, number) for number, line in lines.items()]
     return sheet_from_values(name, values, list(lines), "line")
 
@@ -43,8 +49,9 @@ def read_json_record(name: str, text: str) -> Record:
     if not isinstance(record, dict):
         raise InputError(f'{name}: holds no single record. Write it as {{"name": "value"}}.')
     record = {key: value for key, value in record.items() if key.strip().casefold() != "id"}
-    columns = sheet_from_values(name, [record], [1], "record").columns
-    if all(column.null_count for column in columns.columns):
+    sheet = sheet_from_values(name, [record], [1], "record")
+    sheet.check_size()
+    if all(column.null_count for column in sheet.columns.columns):
         raise InputError(f"{name}: holds no text. Fill it in or remove it.")
     return record
 
@@ -55,8 +62,9 @@ def sheet_from_values(name: str, values: Sequence[Any], numbers: Sequence[int], 
             raise InputError(
                 f'{name}, {unit} {number}: is not a record. Write each as {{"name": "value"}}.'
             )
+    records = [value if isinstance(value, dict) else {"text": value} for value in values]
     try:
-        columns, documents = flatten([v if isinstance(v, dict) else {"text": v} for v in values])
+        columns, documents = flatten(records, lambda row: f"{name}, {unit} {numbers[row]}")
     except UnicodeEncodeError as error:
         raise InputError(
             f"{name}: {error.object[:60]!r} holds half of a Unicode character. Remove it."
@@ -73,7 +81,7 @@ def _parse(name: str, text: str, first_line: int) -> Any:
             f"column {error.colno}). Correct it there."
         ) from None
     except RecursionError:
-        raise InputError(f"{name}, line {first_line}: is nested too deeply. Flatten it.") from None
+        raise limits.DEPTH.passed(f"{name}, line {first_line}") from None
 
 
 def _records_in(name: str, value: Any) -> list[Any]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from machop_pipeline.reading.cells import flatten, to_json
 from machop_pipeline.reading.documents import read_json_record
 from machop_pipeline.reading.pages import READERS, read_page
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import files_in, plain_suffix, read_text
 from machop_pipeline.runtime.records import Collection, Record
@@ -46,7 +47,7 @@ def read_documents(path: Path, name: str) -> Collection:
         log.warning("%s: left out %s: %s", name, id, why)
     if len(unreadable) > SHOWN_UNREADABLE:
         log.warning("%s: left out %d files in all. See the report.", name, len(unreadable))
-    attributes, documents = flatten(list(records.values()))
+    attributes, documents = flatten(list(records.values()), lambda _: name)
     return Collection(
         name=name,
         ids=pa.array(records, pa.string()),
@@ -59,7 +60,7 @@ def read_documents(path: Path, name: str) -> Collection:
 def _read_record(file: Path) -> Record:
     suffix = plain_suffix(file)
     if suffix == ".json":
-        return read_json_record(str(file), read_text(file))
+        return read_json_record(str(file), read_text(file, limits.DOCUMENT_SIZE))
     if suffix not in READERS:
         raise InputError(f"{file}: is in a format that is not read. Save it as {_FORMATS}.")
     return {"text": read_page(file, suffix)}

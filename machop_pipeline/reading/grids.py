@@ -11,12 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from machop_pipeline.reading.cells import Sheet, blank_to_null
-from machop_pipeline.reading.headerless import cell_like_data
+from machop_pipeline.reading.headerless import cell_like_data, names_columns
+from machop_pipeline.reading.totals import without_total
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 200
+_SPREADSHEET_WIDTH = 16_384  # an export may pad each row to this
 ID_HEADER = re.compile(r"\s*(\w+[_ ])?id\s*", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,/:-]*\s*")
 
@@ -39,7 +42,8 @@ def find_header(rows: Sequence[Row]) -> int:
         if len(cells) > 1 and any(map(ID_HEADER.fullmatch, cells)):
             return number
         below = rows[number + 1] if number + 1 < len(rows) else []
-        if len(cells) <= width // 2 and any(map(ID_HEADER.fullmatch, below)):
+        ids_below = sum(bool(ID_HEADER.fullmatch(cell)) for cell in below)
+        if (ids_below and len(cells) <= width // 2) or (ids_below > 1 and len(cells) < width):
             continue  # captions that span groups of columns
         if extent(rows[number]) >= width:
             return filled[0] if any(map(_NUMBER.fullmatch, cells)) else number
@@ -59,7 +63,13 @@ def unique_names(header: Row) -> list[str]:
     return list(names)
 
 
+def check_width(name: str, cells: int) -> None:
+    if cells > _SPREADSHEET_WIDTH:
+        raise limits.COLUMNS.passed(name)
+
+
 def sheet_from_rows(name: str, rows: Sequence[Row], header_at: int) -> Sheet:
+    check_width(name, max(map(len, rows)))
     columns = [pa.array(c[1:], pa.string()) for c in zip_longest(*rows[header_at:], fillvalue="")]
     return sheet_from_columns(name, rows[: header_at + 1], columns)
 
@@ -76,6 +86,11 @@ def sheet_from_columns(name: str, top: Sequence[Row], columns: Sequence[pa.Array
                 f"{name}, row {len(top)}: holds {cell!r}, which looks like data. Add a header row "
                 "that names the columns, with id for any ids. If this is one, rename that column."
             )
+        if not names_columns(header, below):
+            log.warning(
+                "%s: took row %d, which starts with %r, as the header. If it is a record, add one.",
+                *(name, len(top), header[0]),
+            )
     if any(map(extent, top[:-1])):
         log.warning("%s: took row %d as the header, and the rows above as a title.", name, len(top))
     named = zip(unique_names(header), header, map(blank_to_null, columns), strict=True)
@@ -86,4 +101,5 @@ def sheet_from_columns(name: str, top: Sequence[Row], columns: Sequence[pa.Array
             if cell.strip() or column.null_count < len(column)
         }
     )
-    return Sheet(name, table, np.arange(len(table)) + len(top) + 1).without_blank_rows()
+    sheet = Sheet(name, table, np.arange(len(table)) + len(top) + 1)
+    return without_total(sheet.without_blank_rows())

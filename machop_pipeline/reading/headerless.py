@@ -12,6 +12,7 @@ _COLUMN_NAME = re.compile(
     r"(?i)(.*[ _.])?(id|key|code|no|number|name|title|text|description|address|e-?mail|phone|url"
     r"|date|price|type|category|status|label|city|town|country|company|brand)s?([ _]?\d+)?"
 )
+_COLUMN_WORD = re.compile(r"_|^id[A-Z]|[a-z]I[dD]$|(?i:name|^left$)")
 
 
 def cell_like_data(first: Sequence[str], below: Sequence[Sequence[str]]) -> str | None:
@@ -41,6 +42,14 @@ def cell_like_data(first: Sequence[str], below: Sequence[Sequence[str]]) -> str 
         if _alike(first[one], first[other]) and _mostly([_alike(r[one], r[other]) for r in rows]):
             return first[one]
     return None
+
+
+def names_columns(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether anything shows the row to be a header."""
+    return any(
+        _COLUMN_WORD.search(cell) or _names_column(cell.strip(), [v for v in values if v])
+        for cell, values in zip(first, below, strict=True)
+    )
 
 
 def _names_column(cell: str, values: list[str]) -> bool:

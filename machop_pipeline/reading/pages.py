@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.files import read_bytes, read_text
+from machop_pipeline.runtime.files import read_bytes, read_text, zipped_sizes
 
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = """p div br hr ul ol dl dt dd tr td th table section article header footer main aside
@@ -64,7 +65,16 @@ def _pdf_text(path: Path) -> str:
     reader = pypdf.PdfReader(io.BytesIO(read_bytes(path)))
     if reader.is_encrypted and not reader.decrypt(""):
         raise InputError(f"{path}: is locked with a password. Save a copy without one.")
-    text = "\n".join(page.extract_text() for page in reader.pages)
+    try:
+        with pypdf.apply_configuration(zlib_maximum_output_length=limits.DOCUMENT_SIZE.most):
+            size = 0
+            for page in reader.pages:
+                content = page.get_contents()
+                size += 0 if content is None else len(content.get_data())
+                limits.DOCUMENT_SIZE.check(size, path)
+            text = "\n".join(page.extract_text() for page in reader.pages)
+    except pypdf.errors.LimitReachedError:
+        raise limits.DOCUMENT_SIZE.passed(path) from None
     # A scanner may stamp each page with a few words of its own.
     is_sparse = len(text.split()) < 10 * len(reader.pages)
     if is_sparse and any(len(page.images) for page in reader.pages):
@@ -77,7 +87,10 @@ def _pdf_text(path: Path) -> str:
 def _docx_text(path: Path) -> str:
     import docx
 
-    document = docx.Document(io.BytesIO(read_bytes(path)))
+    data = read_bytes(path)
+    markup = (size for part, size in zipped_sizes(data, path).items() if part.endswith(".xml"))
+    limits.DOCUMENT_SIZE.check(sum(markup), path)
+    document = docx.Document(io.BytesIO(data))
     header = document.sections[0].header if document.sections else None
     parts = [] if header is None or header.is_linked_to_previous else [header.part.element]
     return "\n".join(line for part in (*parts, document.element) for line in _paragraphs(part))
@@ -93,16 +106,20 @@ def _paragraphs(part: Any) -> Iterator[str]:
         yield mark + "".join(run.text for run in runs)
 
 
+def _plain_text(path: Path) -> str:
+    return read_text(path, limits.DOCUMENT_SIZE)
+
+
 def _markdown_text(path: Path) -> str:
-    return re.sub(r"!?\[([^\[\]]*)\]\([^()]*\)|\*\*|`", lambda m: m[1] or "", read_text(path))
+    return re.sub(r"!?\[([^\[\]]*)\]\([^()]*\)|\*\*|`", lambda m: m[1] or "", _plain_text(path))
 
 
 READERS: dict[str, Callable[[Path], str]] = {
     ".pdf": _pdf_text,
     ".docx": _docx_text,
-    **dict.fromkeys([".html", ".htm"], lambda path: html_text(read_text(path))),
+    **dict.fromkeys([".html", ".htm"], lambda path: html_text(_plain_text(path))),
     **dict.fromkeys([".md", ".markdown"], _markdown_text),
-    ".txt": read_text,
+    ".txt": _plain_text,
 }
 
 
@@ -115,6 +132,7 @@ def read_page(path: Path, suffix: str) -> str:
         raise InputError(
             f"{path}: is not a readable {suffix} file ({type(error).__name__}). Save it again."
         ) from error
+    limits.RECORD_SIZE.check(len(text.encode()), path)
     if not re.search(r"\w", text):
         raise InputError(f"{path}: holds no text. If it is a scan, run OCR on it.")
     return text

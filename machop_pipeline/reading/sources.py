@@ -12,9 +12,10 @@ import pyarrow as pa
 from machop_pipeline.reading import documents, grids
 from machop_pipeline.reading.cells import Sheet, column_text
 from machop_pipeline.reading.delimited import read_delimited
+from machop_pipeline.reading.parquet import read_parquet
 from machop_pipeline.reading.workbooks import read_workbook
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.files import plain_suffix, read_bytes, read_text, read_utf8
+from machop_pipeline.runtime.files import plain_suffix, read_bytes, read_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,19 +24,25 @@ Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
 
 
 def read_sheet(source: Source, name: str | None = None) -> Sheet:
+    sheet = _read_any(source, name)
+    sheet.check_size()
+    return sheet
+
+
+def _read_any(source: Source, name: str | None) -> Sheet:
     if not isinstance(source, str | os.PathLike):
         return _read_frame(name or "the DataFrame", source)
     path = Path(source)
     name = name or str(path)
     match plain_suffix(path):
         case ".csv":
-            return read_delimited(name, read_utf8(path), ",")
+            return read_delimited(name, read_text(path).encode(), ",")
         case ".tsv" | ".tab":
-            return read_delimited(name, read_utf8(path), "\t")
+            return read_delimited(name, read_text(path).encode(), "\t")
         case ".xlsx" | ".xlsm":
             return read_workbook(name, read_bytes(path))
         case ".parquet" | ".pq":
-            return _read_parquet(name, read_bytes(path))
+            return _read_arrow(name, read_parquet(name, read_bytes(path)))
         case ".json":
             return documents.read_json(name, read_text(path))
         case ".jsonl" | ".ndjson":
@@ -54,17 +61,6 @@ def _read_txt(name: str, text: str) -> Sheet:
     if len(header) > 1 and any(map(grids.ID_HEADER.fullmatch, header)):
         return read_delimited(name, text.encode(), "\t")
     return documents.read_lines(name, text)
-
-
-def _read_parquet(name: str, data: bytes) -> Sheet:
-    import pyarrow.parquet as pq
-
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
-    except (pa.ArrowException, OSError):
-        raise InputError(f"{name}: is not a readable Parquet file. Export it again.") from None
-    kept = [n for n, key in enumerate(table.column_names) if not key.startswith("__index_level_")]
-    return _read_arrow(name, table.select(kept))
 
 
 def _read_frame(name: str, frame: Any) -> Sheet:

@@ -2,70 +2,74 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
+import io
 import time
+import zipfile
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from charset_normalizer import from_bytes
 
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NOT_TEXT = "is not text in UTF-8, UTF-16 or Windows-1252"
 T = TypeVar("T")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: limits.Limit = limits.FILE_SIZE) -> bytes:
     """The file's content, unpacked if it is gzipped."""
     try:
+        limit.check(path.stat().st_size, path)
         data = path.read_bytes()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        return _unpacked(data, path, limit) if data.startswith(b"\x1f\x8b") else data
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the gzip data is damaged ({error}). Pack it again.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
 
-def read_text(path: Path) -> str:
-    return _decoded(read_bytes(path), path)
+def _unpacked(data: bytes, path: Path, limit: limits.Limit) -> bytes:
+    limit = min(limit, limits.unpacked_size(len(data)), key=lambda limit: limit.most)
+    content = io.BytesIO()
+    with gzip.open(io.BytesIO(data)) as packed:
+        while content.write(packed.read(1 << 22)):
+            limit.check(content.tell(), path)
+    return content.getvalue()
 
 
-def read_utf8(path: Path) -> bytes:
-    """The file's text as UTF-8. As a str, a large file could take four times its size."""
-    import pyarrow as pa
-
-    data = read_bytes(path).removeprefix(codecs.BOM_UTF8)
-    with suppress(pa.ArrowInvalid):
-        if b"\0" not in data and as_one_value(data).cast(pa.large_string()):
-            return data
-    return _decoded(data, path).encode()
+def zipped_sizes(data: bytes, place: object) -> dict[str, int]:
+    """The unpacked size of each part of an xlsx or docx file, whose sum is within the limit."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        sizes = {part.filename: part.file_size for part in archive.infolist()}
+    limits.unpacked_size(len(data)).check(sum(sizes.values()), place)
+    return sizes
 
 
-def as_one_value(data: bytes) -> pa.Array:
-    """For Arrow's functions, with no copy."""
-    import pyarrow as pa
-
-    buffers = [None, pa.array([0, len(data)], pa.int64()).buffers()[1], pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)
-
-
-def _decoded(data: bytes, path: Path) -> str:
-    # No threshold, and our order: messy text in valid UTF-8 is still UTF-8.
-    readings = from_bytes(
-        data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    reading = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if reading is None or "\0" in str(reading):
-        raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(reading)
+def read_text(path: Path, limit: limits.Limit = limits.FILE_SIZE) -> str:
+    # With no sample to judge, messy text in valid UTF-8 is still UTF-8.
+    reading = from_bytes(
+        read_bytes(path, limit),
+        steps=1,
+        chunk_size=0,
+        cp_isolation=ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if reading is None:
+        raise InputError(f"{path}: {_NOT_TEXT}. Save it as UTF-8.")
+    text = str(reading)
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise InputError(
+            f"{path}, line {line}: holds a NUL character, so the file {_NOT_TEXT}. "
+            "Save it as UTF-8, without any."
+        )
+    return text
 
 
 def until_changed(read: Callable[[Path], T], files: int = 16) -> Callable[[Path], T]:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import (
     ValidationError,
 )
 
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.files import read_text
 from machop_pipeline.runtime.settings.dask import DaskSettings
 from machop_pipeline.runtime.settings.task import ProjectSettings, TaskSettings
+from machop_pipeline.runtime.settings.yaml_text import read_yaml
 
 
 def task_settings(**values: Any) -> TaskSettings:
@@ -37,14 +36,7 @@ def load_project(path: Path | str) -> ProjectSettings:
     if not path.exists():
         raise InputError(f"{path}: not found. Create it with 'machop init LEFT RIGHT --task NAME'.")
     try:
-        return ProjectSettings.model_validate(yaml.load(read_text(path), _TextLoader))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}" if mark else path
-        problem = " ".join(str(getattr(error, "problem", error)).split())
-        raise InputError(
-            f"{place}: {problem}. Write 'key: value' lines, indented with spaces."
-        ) from None
+        return ProjectSettings.model_validate(read_yaml(path))
     except ValidationError as error:
         raise InputError(f"{path}: {_explain(error)}") from None
 
@@ -65,21 +57,3 @@ def _explain(error: ValidationError) -> str:
         cause = f"{first['input']!r} is not valid. {expected}"
     key = ".".join(map(str, first["loc"]))
     return f"{key}: {cause}." if key else f"{cause}."
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves typing to the settings, so that a column named `no` or `007` keeps its name."""
-
-    yaml_implicit_resolvers = {
-        start: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
-        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        names = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in names[:position]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
-        return super().construct_mapping(node, deep)
