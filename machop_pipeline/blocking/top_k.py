@@ -17,6 +17,7 @@ from machop_pipeline.blocking.search_index import SearchIndex
 from machop_pipeline.blocking.search_keys import KeyMaker, Keys
 from machop_pipeline.blocking.similarity import cosines
 from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import pair_table
 
@@ -55,6 +56,8 @@ def top_k_pairs(
     seekers, sought = (right, left) if len(left) > len(right) else (left, right)
     if corpus.single:  # copies find their original, but are not found: they would fill every list
         sought = sought[corpus.is_original]
+    limits.check_candidates(len(seekers), min(k, len(sought)), "blocking.k")
+    k = min(k, max(len(sought), limits.CANDIDATES_A_RECORD))  # the search sets aside room for k
     maker = KeyMaker(corpus, len(sought))
     effort = np.clip(_SHORTLIST[1] * _THOROUGH_UP_TO / len(seekers), *_SHORTLIST)
     searches = [(seekers, sought)]
