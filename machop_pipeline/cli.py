@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.errors import InputError, visible
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 EXPLANATION = "explanation.html"
@@ -21,7 +21,7 @@ CARDINALITIES = ("auto", "one-to-one", "one-to-many", "many-to-one", "many-to-ma
 def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger(__package__)
     warnings = logging.StreamHandler()
-    warnings.setFormatter(logging.Formatter("machop: warning: %(message)s"))
+    warnings.setFormatter(_Warning())
     log.addHandler(warnings)
     try:
         args = build_parser().parse_args(argv)
@@ -41,8 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(warnings)
 
 
+class _Warning(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"machop: warning: {visible(record.getMessage())}"
+
+
 def _refuse(message: str) -> int:
-    print("machop: error:", *message.splitlines(), file=sys.stderr)
+    print("machop: error:", *visible(message).splitlines(), file=sys.stderr)
     return BAD_INPUT
 
 

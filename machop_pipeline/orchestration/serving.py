@@ -73,6 +73,8 @@ def _start_dagster(project: Project, port: int, page_url: str) -> subprocess.Pop
     command += ["--host", HOST, "--port", str(port)]
     environment = {
         "DAGSTER_HOME": str(prepare_home(project)),
+        # Also where a .env file in the project names another home, whose settings may differ.
+        "DAGSTER_DISABLE_TELEMETRY": "1",
         PAGE_URL_VARIABLE: page_url,
         "PYTHONSAFEPATH": "1",  # a file in the project must not shadow a module
     }

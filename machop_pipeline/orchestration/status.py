@@ -10,6 +10,7 @@ from machop_pipeline.assets.advice import load_estimate, load_progress
 from machop_pipeline.assets.declaration import Workbench
 from machop_pipeline.assets.graph import task_assets
 from machop_pipeline.orchestration.planner import stale_assets
+from machop_pipeline.runtime.errors import visible
 from machop_pipeline.runtime.label_store import ORIGINS
 
 SHOWN_ROWS = {"warn": 3, "fail": 10}
@@ -66,7 +67,7 @@ def health_lines(status: dict[str, Any]) -> Iterator[str]:
     yield from check_lines(status, "warn")
     yield from check_lines(status, "fail")
     for asset, cause in status["failed_steps"].items():
-        yield f"  FAILED to make {asset}: {' '.join(cause.splitlines())}"
+        yield f"  FAILED to make {asset}: {visible(' '.join(cause.splitlines()))}"
 
 
 def counts_line(asset: str, counts: dict[str, Any]) -> str:
@@ -82,7 +83,7 @@ def check_lines(status: dict[str, Any], level: str) -> Iterator[str]:
     for name, check in status["checks"].items():
         if check["status"] != level:
             continue
-        yield f"  {'FAILED' if level == 'fail' else 'warning'} {name}: {check['message']}"
+        yield visible(f"  {'FAILED' if level == 'fail' else 'warning'} {name}: {check['message']}")
         for row in check["offenders"][: SHOWN_ROWS[level]]:
             cells = (f"{column} {value!r}" for column, value in row.items() if value is not None)
             yield f"    {', '.join(cells)}"

@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from machop_pipeline.runtime.device import AUTO, Device
 from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.hub import downloads_only
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -37,6 +38,7 @@ def choose_encoder(samples: Sequence[Sequence[str]]) -> str:
     """The English encoder if its vocabulary holds most words of each collection's sample."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    downloads_only()
     try:
         file = try_to_load_from_cache(ENGLISH, "tokenizer.json")
         file = file if isinstance(file, str) else hf_hub_download(ENGLISH, "tokenizer.json")
