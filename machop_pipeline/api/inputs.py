@@ -41,7 +41,10 @@ def read_sides(left: Source, right: Source | None, id_column: str | None) -> Sid
 
 
 def blocked_corpus(sides: Sides, task: TaskSettings, place: Workplace) -> tuple[Corpus, pa.Table]:
-    corpus = index_related(sides, task, place) if task.relation == "related" else index_text(sides)
+    if task.relation == "related":
+        corpus: Corpus = index_related(sides, task, place)
+    else:
+        corpus = index_text(sides, keep_constants=task.keep_constants)
     return corpus, block(sides, corpus, task, place.root, place.executor)
 
 

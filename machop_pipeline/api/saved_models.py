@@ -18,6 +18,7 @@ def task_and_records(
 ) -> tuple[TaskSettings, Sides]:
     saved, one_collection = read_task(model)
     task = task_settings(**saved.model_dump() | settings | {"id": id or saved.id})
+    task = saved.model_copy(update=dict(task))  # keeps what the model's format implies
     _refuse_unvouched_code(task, task_settings(**settings), model)
     raw = read_sides(left, right, task.id)
     return task, Sides(raw.left) if one_collection and _same_records(raw.left, raw.partner) else raw

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
@@ -21,7 +20,7 @@ from machop_pipeline.matchers.trees import Columns, Trees, matrix
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.executor import LOCAL, Executor
 
-DAMAGE = (OSError, ValueError, KeyError, TypeError, LightGBMError, SafetensorError)
+DAMAGE = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 _CACHED_ROWS = 2048  # so that a block stays in the processor's cache
 SHIPPED = Path(__file__).with_name("pretrained")
 
@@ -58,7 +57,10 @@ class Prior:
 
     @cached_property
     def column(self) -> str:
-        """Where `annotate` puts the logits. Named by content, so no other prior trusts them."""
+        """Where `annotate` puts the logits. Named by content, so no other prior trusts them.
+
+        Saved models name it among their features, so the way it is made must never change.
+        """
         return f"prior:{zlib.crc32(self.pair.text.encode()):08x}"
 
     def annotate(self, features: pa.Table, executor: Executor = LOCAL) -> pa.Table:

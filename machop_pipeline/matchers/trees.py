@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import lightgbm
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from machop_pipeline.matchers.forest import Forest, parse_forest, sum_leaves
+
+if TYPE_CHECKING:
+    import lightgbm
 
 Columns: TypeAlias = pa.Table | Mapping[str, NDArray]
 
@@ -20,11 +22,13 @@ Columns: TypeAlias = pa.Table | Mapping[str, NDArray]
 @dataclass(frozen=True)
 class Trees:
     names: list[str]
-    booster: lightgbm.Booster
+    text: str  # kept as first written: another LightGBM would write it differently
 
     @cached_property
-    def text(self) -> str:
-        return self.booster.model_to_string()
+    def booster(self) -> lightgbm.Booster:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text)
 
     @cached_property
     def _forest(self) -> Forest:
@@ -38,7 +42,24 @@ class Trees:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Trees:
-        return cls(stored["features"], lightgbm.Booster(model_str="\n".join(stored["lightgbm"])))
+        trees = cls(stored["features"], "\n".join(stored["lightgbm"]))
+        if not _is_sound(trees._forest, len(trees.names)):
+            raise ValueError("the trees are damaged")
+        return trees
+
+
+def _is_sound(forest: Forest, feature_count: int) -> bool:
+    """`sum_leaves` checks no index, and a model may come from anyone."""
+    sizes = np.diff(forest.split_offsets)
+    size = np.repeat(sizes, sizes)[:, None]
+    node = (np.arange(len(size)) - np.repeat(forest.split_offsets[:-1], sizes))[:, None]
+    children = forest.children
+    return bool(
+        len(forest.leaves) == len(size) + len(sizes)
+        and len(children) == len(forest.thresholds) == len(size)
+        and np.where(children < 0, ~children <= size, (node < children) & (children < size)).all()
+        and ((forest.features >= 0) & (forest.features < feature_count)).all()
+    )
 
 
 def fit_trees(
@@ -52,6 +73,8 @@ def fit_trees(
     **options: Any,
 ) -> Trees:
     """Boost from the `start` logits. Labels may be probabilities."""
+    import lightgbm
+
     settings = {
         "objective": "cross_entropy",
         "monotone_constraints": [_direction(name) for name in names],
@@ -62,7 +85,7 @@ def fit_trees(
         "verbose": -1,
     }
     rows = lightgbm.Dataset(matrix(features, names), labels, weight=weights, init_score=start)
-    return Trees(names, lightgbm.train(settings | options, rows, rounds))
+    return Trees(names, lightgbm.train(settings | options, rows, rounds).model_to_string())
 
 
 def columns_of(features: Columns) -> Mapping[str, Any]:

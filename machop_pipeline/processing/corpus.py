@@ -109,6 +109,7 @@ def index_text(
     join_copies: bool = True,
     uncounted: NDArray[np.bool_] | None = None,
     layout: Layout | None = None,
+    keep_constants: bool = False,
 ) -> Corpus:
     """Records that are `uncounted` are indexed, but move no term's rarity. With another corpus's
     `layout`, the columns play the same parts as there."""
@@ -122,7 +123,7 @@ def index_text(
         terms = terms_of(values)
         if layout is None:
             filled = [_filled(*side) for side in zip(collections, columns, strict=True)]
-            compared = telling_columns(filled, terms.value_stems, numbers.result())
+            compared = telling_columns(filled, terms.value_stems, numbers.result(), keep_constants)
             layout = find_layout(compared, terms.value_words)
 
         def grids(names: list[list[str]]) -> list[NDArray[np.int32]]:

@@ -88,7 +88,10 @@ def numbers_of(values: pa.Array) -> NDArray[np.float64]:
 
 
 def telling_columns(
-    columns: list[list[Column]], value_stems: sparse.csr_array, value_numbers: NDArray
+    columns: list[list[Column]],
+    value_stems: sparse.csr_array,
+    value_numbers: NDArray,
+    keep_constants: bool,
 ) -> list[list[Column]]:
     """Leave out row counters and surrogate keys, which would look like strong evidence, and
     columns with one value throughout, which would make every pair agree."""
@@ -110,7 +113,8 @@ def telling_columns(
         return not (value_stems @ (uses > 1))[values].any()
 
     def is_constant(column: Column) -> bool:
-        return (value := _only_value(column)) >= 0 and one_valued[value] == len(columns)
+        value = -1 if keep_constants else _only_value(column)
+        return value >= 0 and one_valued[value] == len(columns)
 
     return [[c for c in side if not (is_key(c) or is_constant(c))] or side for side in columns]
 

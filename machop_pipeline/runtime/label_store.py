@@ -191,6 +191,7 @@ class LabelStore:
                 )
             with self._open() as connection:
                 connection.execute("PRAGMA synchronous = FULL")
+                connection.execute("PRAGMA fullfsync = ON")  # macOS flushes to disk only so
                 yield connection
         except sqlite3.IntegrityError:
             raise

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +32,13 @@ if TYPE_CHECKING:
     from machop_pipeline.matchers.topic_classifier import LearnedTopics
 
 TASK_FILE, TOPICS = "task.json", "topics"
-TASK_FORMAT = 1
+TASK_FORMAT = 2
+
+
+class _FirstFormat(TaskSettings):
+    """Such a model learnt its weights with every column compared, and needs them to score."""
+
+    keep_constants: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,8 @@ class Model:
             "settings": self.settings.model_dump(mode="json", exclude=local),
         }
         (folder / TASK_FILE).write_text(json.dumps(task, indent=1))
+        for weights in folder.rglob("*.safetensors"):  # written for their owner's eyes alone
+            shutil.copymode(folder / TASK_FILE, weights)
 
 
 def may_use_transformer(task: TaskSettings, training_set: pa.Table) -> bool:
@@ -151,7 +160,8 @@ def read_task(folder: Path) -> tuple[TaskSettings, bool]:
         task = json.loads((folder / TASK_FILE).read_bytes())
         if task["format"] > TASK_FORMAT:
             raise InputError(f"{folder}: a newer Machop saved this model. Upgrade machop-pipeline.")
-        return TaskSettings.model_validate(task["settings"]), task["one_collection"]
+        kind = _FirstFormat if task["format"] == 1 else TaskSettings
+        return kind.model_validate(task["settings"]), task["one_collection"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder) from error
 

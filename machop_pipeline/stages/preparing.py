@@ -76,7 +76,8 @@ def index_related(sides: Sides, task: TaskSettings, place: Workplace) -> Related
             f"{many.name}: only the {size:,} most promising of {len(many):,} records are ranked. "
             "Raise related.max_encoded to rank more."
         )
-    corpus, every = index_text(only_rows(sides, rows)), np.concatenate(rows)
+    corpus = index_text(only_rows(sides, rows), keep_constants=task.keep_constants)
+    every = np.concatenate(rows)
     chosen = _to_encode(corpus, task, place.executor)
     encoded = _vectors(sides, corpus, every, chosen, embedded)
     vectors = np.zeros((len(corpus), encoded.shape[1]), np.float32)

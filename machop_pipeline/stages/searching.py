@@ -43,7 +43,7 @@ class _Same:
     """Works on the record and its neighbours alone, with the rarities of the whole."""
 
     def __init__(self, sides: Sides, task: TaskSettings) -> None:
-        corpus = index_text(sides)
+        corpus = index_text(sides, keep_constants=task.keep_constants)
         self._sides, self._k, self._size = sides, task.blocking.k, len(corpus)
         self._layout, self._rarities = corpus.layout, Rarities(corpus)
         everyone = np.arange(len(corpus), dtype=np.int32)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -54,6 +54,8 @@ Sources = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValid
 
 class TaskSettings(Section):
     """Paths are kept as typed: relative ones start at the folder of machop.yaml."""
+
+    keep_constants: ClassVar[bool] = False  # whether columns of one value are compared
 
     left: Path | None = None
     right: Path | None = None
