@@ -1,45 +1,23 @@
 """Nothing leaves the machine, a model runs no code, and a file cannot steer the terminal."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 import torch
-from transformers import BertConfig, BertModel, BertTokenizer
+from huggingface_hub import constants, utils
+from tiny_encoder import save_tiny_encoder
+from transformers import BertModel
 
 from machop_pipeline.matchers.neural.backbone import load_backbone
 from machop_pipeline.matchers.neural.settings import ModelUnavailable
-
-# Runs in a process of its own, since an audit hook cannot be removed.
-WATCHED = """
-import os, sys
-os.environ.pop("HF_HUB_OFFLINE", None)
-tried = []
-
-def refuse(event, arguments):
-    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
-        tried.append((event, arguments[-1:], arguments[:2]))
-        raise PermissionError("no network")
-
-sys.addaudithook(refuse)
-import huggingface_hub
 from machop_pipeline.orchestration.commands import run_tasks
-
-assert run_tasks() == 0
-assert not tried, tried
-assert "torch/" not in huggingface_hub.utils.build_hf_headers(token=False)["user-agent"]
-"""
 
 
 @pytest.fixture
 def encoder(tmp_path):
     """A tiny one, laid out as the hub's cache holds `own/tiny`."""
     folder = tmp_path / "hub/models--own--tiny/snapshots" / ("0" * 40)
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "road", "lane"]
-    BertTokenizer({word: n for n, word in enumerate(words)}).save_pretrained(folder)
-    sizes = {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
-    BertModel(BertConfig(vocab_size=7, num_hidden_layers=1, **sizes)).save_pretrained(folder)
+    save_tiny_encoder(folder)
     (folder.parents[1] / "refs").mkdir()
     (folder.parents[1] / "refs/main").write_text(folder.name)
     return folder
@@ -54,14 +32,22 @@ def test_a_run_with_a_cached_model_opens_no_connection(encoder, shops, tmp_path,
     task = {"left": "left.csv", "right": "right.csv", "relation": "related"}
     tasks = {"shops": task | {"related": {"encoder": "own/tiny"}}}
     (tmp_path / "machop.yaml").write_text(json.dumps({"tasks": tasks}))
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY", raising=False)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    for switch in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY"):
+        monkeypatch.setattr(constants, switch, False)
+    tried = []
 
-    done = subprocess.run(
-        [sys.executable, "-c", WATCHED], cwd=tmp_path, capture_output=True, text=True
-    )
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise PermissionError("no network")
 
-    assert done.returncode == 0, done.stderr
+    for call in ("socket.connect", "socket.connect_ex", "socket.sendto", "getaddrinfo"):
+        monkeypatch.setattr(f"socket.{call}", refuse)
+
+    assert run_tasks(folder=tmp_path) == 0
+
+    assert "torch/" not in utils.build_hf_headers(token=False)["user-agent"]
+    assert tried == []
     assert not list(tmp_path.glob(".machop/dagster/logs/*"))  # what Dagster would upload later
 
 

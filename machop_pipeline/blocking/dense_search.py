@@ -15,6 +15,7 @@ from scipy import sparse
 
 from machop_pipeline.blocking.spaces import Space, Targets, top
 from machop_pipeline.processing.embeddings import unit
+from machop_pipeline.runtime.blas import one_blas_thread
 from machop_pipeline.runtime.executor import Executor
 
 CELLS_A_SHARD = 2_000_000
@@ -129,6 +130,7 @@ def _sketcher(space: Space, chance: np.random.Generator) -> Callable[[NDArray], 
     return lambda rows: np.hstack([space.meanings[rows], (space.terms[rows] @ folding).toarray()])
 
 
+@one_blas_thread()
 def _k_means(points: NDArray, count: int) -> NDArray[np.float32]:
     centres, places = unit(points[:count]), np.arange(len(points))
     for _ in range(_ROUNDS):

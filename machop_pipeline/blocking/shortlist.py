@@ -23,6 +23,7 @@ from machop_pipeline.processing import tokens
 from machop_pipeline.processing.bags import rarity_of
 from machop_pipeline.processing.embeddings import title_column, unit
 from machop_pipeline.processing.shingles import texts_a_shard, word_sets
+from machop_pipeline.runtime.blas import one_blas_thread
 from machop_pipeline.runtime.executor import Executor
 from machop_pipeline.runtime.records import Collection, evenly_spaced
 
@@ -95,6 +96,7 @@ def _terms_in(table: pa.Table, title: str | None) -> list[_Terms]:
     return [word_sets(whole), (grams, pa.array(letters))]
 
 
+@one_blas_thread()
 def _meanings_of_terms(terms: sparse.csr_array, meanings: NDArray) -> NDArray[np.float32]:
     """Ridge regression, solved by record, since there are far fewer records than terms."""
     likeness = (terms @ terms.T).toarray() + _RIDGE * np.eye(len(meanings))

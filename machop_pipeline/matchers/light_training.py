@@ -20,6 +20,7 @@ from machop_pipeline.matchers.related_training import fit_related
 from machop_pipeline.matchers.self_training import adapt, as_examples, self_train
 from machop_pipeline.matchers.supervised import fit_final, fit_pair_model
 from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.blas import one_blas_thread
 from machop_pipeline.runtime.executor import LOCAL, Executor
 from machop_pipeline.runtime.records import find_pairs, pair_rows, pair_table
 from machop_pipeline.runtime.settings import TrainingSettings
@@ -32,6 +33,7 @@ _CUT_OFF_SAMPLE = 50_000
 _UNLIKELY = -4.0  # a logit
 
 
+@one_blas_thread()
 def train_light(
     corpus: Corpus,
     features: pa.Table,

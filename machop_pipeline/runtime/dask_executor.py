@@ -25,6 +25,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from machop_pipeline.runtime.blas import one_blas_thread
 from machop_pipeline.runtime.dask_cluster import (
     client_of,
     refuse_other_code,
@@ -160,6 +161,7 @@ def _hold(parcel: Parcel) -> Parcel:
     return parcel
 
 
+@one_blas_thread()
 def _run(parcel: Parcel, bounds: Bounds) -> NDArray[np.uint8]:
     work = parcel.work()
     return packed([work(*bound) for bound in bounds])

@@ -11,6 +11,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from machop_pipeline.runtime.blas import one_blas_thread
+
 Result = TypeVar("Result")
 Work = Callable[[int, int], Result]
 Bounds = list[tuple[int, int]]
@@ -47,7 +49,7 @@ class Executor:
                 bar.update(stop - start)
 
     def _on_threads(self, work: Work[Result], bounds: Bounds) -> Generator[Result, None, None]:
-        with ThreadPoolExecutor(self.threads or os.cpu_count()) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(self.threads or os.cpu_count()) as pool:
             yield from pool.map(lambda bound: work(*bound), bounds)
 
     def _anywhere(self, work: Work[Result], bounds: Bounds) -> Generator[Result, None, None]:
