@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from machop_pipeline.runtime import artifact_store
-from machop_pipeline.runtime.artifact_store import ArtifactStore
+from machop_pipeline.runtime.artifact_store import ArtifactStore, query
 from machop_pipeline.runtime.records import Collection, Sides
 
 
@@ -55,7 +55,7 @@ def test_a_truncated_version_counts_as_missing(store):
 
 
 @pytest.mark.parametrize("large", [0, 10**6])
-def test_collections_come_back_as_stored(store, monkeypatch, large):
+def test_collections_come_back_as_stored_and_can_be_queried(store, monkeypatch, large):
     monkeypatch.setattr(artifact_store, "LARGE", large)
     attributes = pa.table({"Name": ["a", None], "name": ["b", "c"], 'x."y"': ["=1", "'; --"]})
     left = Collection("l.json", pa.array(["07", "7"]), attributes, pa.array(["{}", "[]"]))
@@ -65,3 +65,5 @@ def test_collections_come_back_as_stored(store, monkeypatch, large):
         saved = store.commit(draft, "fingerprint", {})
 
     assert saved.read_sides() == Sides(left, right)
+    found = query("SELECT id FROM l WHERE file_row_number = 1", {"l": saved.for_query("left", [1])})
+    assert found["id"].to_pylist() == ["7"]

@@ -6,6 +6,7 @@ import shutil
 import dagster as dg
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from projects import DATA, PRODUCTS, pairs_of, rows_of, run_once
 
@@ -20,7 +21,7 @@ from machop_pipeline.processing.corpus import index_text
 from machop_pipeline.processing.extension import extended
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.runtime import artifact_store
-from machop_pipeline.runtime.records import Sides, pair_table
+from machop_pipeline.runtime.records import Collection, Sides, pair_table
 from machop_pipeline.stages.growing import Renumbering, record_keys
 
 LISTINGS = pd.read_csv(DATA / "listings.csv", dtype=str)
@@ -113,16 +114,15 @@ def test_a_run_is_full_where_it_must_be(finished, listings, settings, why):
 
 def test_ids_outlast_the_artifacts_and_a_project_without_history_keeps_them(finished):
     ids = cluster_ids()
-    shutil.rmtree(finished.root / "machop-labels/clusters")
-    write(LISTINGS)
-    finished.run()
-    grown = cluster_ids()
-    shutil.rmtree(finished.root / ".machop")
-    shutil.rmtree(finished.root / "out")
-    finished.run()
+    for gone in ("machop-labels/clusters", "out"):
+        shutil.rmtree(gone)
+        shutil.rmtree(".machop/artifacts/products/clusters")
+        if gone != "out":
+            renamed = pd.read_csv("out/products/clusters.csv", dtype=str)
+            write(renamed.assign(cluster="7" + renamed.cluster), "out/products/clusters.csv")
+        launch(finished, "clusters")
 
-    for before, after in ((ids, grown), (grown, cluster_ids())):
-        assert sum(after[record] != cluster for record, cluster in before.items()) <= 2
+        assert cluster_ids() == {record: f"7{cluster}" for record, cluster in ids.items()}
 
 
 def test_a_large_table_without_ids_grows_over_several_runs(project, monkeypatch):
@@ -132,19 +132,21 @@ def test_a_large_table_without_ids_grows_over_several_runs(project, monkeypatch)
         (artifact_store, "LARGE"),
     ):
         monkeypatch.setattr(module, name, 1000)
-    records, truth = (table.to_pandas() for table in people.people(3000, seed=3))
+    records, truth = (table.to_pandas() for table in people.people(1500, seed=3))
     rules = {"union": ["top_k", {"exact": "postcode_fake"}]}
     task = {"left": "people.csv", "blocking": {"rules": rules}}
     (project.root / "machop.yaml").write_text(json.dumps({"tasks": {"people": task}}))
     ids = []
-    for rows in (slice(0, 2700), slice(50, 2850), slice(None, 100, -1)):
+    for rows in (slice(0, 1350), slice(25, 1425), slice(None, 50, -1)):
         write(records[rows].drop(columns="id"), "people.csv")
+        if len(ids) == 1:  # the ids then come from the last run's artifacts
+            shutil.rmtree("machop-labels/clusters")
         project.run()
         found = pd.read_csv("out/people/clusters.csv")
         ids.append(found.set_index(records[rows].id.to_numpy()[found.id]).cluster)
 
     counts = project.status("people")["counts"]
-    assert 150 <= counts["blocked_candidates"]["searched"] < 1000
+    assert 75 <= counts["blocked_candidates"]["searched"] < 500
     assert counts["scored_pairs"]["computed"] < counts["scored_pairs"]["pairs"] / 2
     fresh = match(records[rows], blocking={"rules": rules}).clusters
     grown = ids[-1].rename_axis("id").reset_index()
@@ -168,3 +170,16 @@ def test_an_extended_corpus_gives_a_fresh_ones_features(files):
     ours, theirs = (pair_features(corpus, pairs).to_pandas() for corpus in (grown, fresh))
     assert np.isclose(ours, theirs, atol=1e-4, equal_nan=True).mean() > 0.9999
     assert (grown.originals == fresh.originals).all()
+
+
+@pytest.mark.parametrize("names", [["Ann Lee"], ["Ann Lee", None], ["Ann Lee", "C++", "C#", "c++"]])
+def test_a_corpus_takes_in_nothing_an_empty_record_and_near_copies(names):
+    def sides(names):
+        ids = pa.array(map(str, range(len(names))))
+        return Sides(Collection("names", ids, pa.table({"name": pa.array(names, pa.string())})))
+
+    before, after = sides(["C", "Ann Lee", "Bo Wu"]), sides(names)
+    held = Renumbering.between(record_keys(before), record_keys(after)).earlier_records
+
+    grown = extended(index_text(before), after, held)
+    assert grown.originals.tolist() == [0, 1, 2, 1][: len(names)]

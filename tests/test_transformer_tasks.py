@@ -97,7 +97,7 @@ def test_auto_trains_one_transformer_until_the_labels_double(hired, monkeypatch,
     trained, train = [], training._Trainer.train
     monkeypatch.setattr(training._Trainer, "train", lambda *a: trained.append(1) or train(*a))
     monkeypatch.setattr(training, "CASCADE_FROM", 100)
-    monkeypatch.setattr(training, "_MIN_UNSURE_PER_CLASS", 1)
+    monkeypatch.setattr(training, "MIN_UNSURE_PER_CLASS", 1)
     monkeypatch.setattr(training, "is_better", lambda *_: helps)
     hired.configure(hiring=TASK | {"matcher": "auto", "transformer": TINY | {"max_rescored": 20}})
 

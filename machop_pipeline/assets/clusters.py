@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
 
 from machop_pipeline.assets.checks import Check, between
 from machop_pipeline.assets.declaration import Result, Step, asset
@@ -20,7 +23,7 @@ from machop_pipeline.reporting.outputs import (
     write_csv,
 )
 from machop_pipeline.reporting.publish import publishing
-from machop_pipeline.runtime.artifact_store import Artifact
+from machop_pipeline.runtime.artifact_store import Artifact, query
 from machop_pipeline.runtime.records import Sides
 
 if TYPE_CHECKING:
@@ -28,6 +31,13 @@ if TYPE_CHECKING:
 
 MAX_CLUSTER = 100
 CHANGES = "cluster_changes.csv"
+
+TOO_LARGE = f"SELECT cluster, records FROM sizes WHERE records > {MAX_CLUSTER} ORDER BY 2 DESC, 1"
+MERGES_AND_SPLITS = """
+    SELECT count(DISTINCT cluster) FILTER (change = 'merge') AS merges,
+           count(DISTINCT earlier_cluster) FILTER (change = 'split') AS splits
+    FROM changes
+"""
 
 
 @asset(
@@ -42,7 +52,7 @@ CHANGES = "cluster_changes.csv"
 def clusters(step: Step) -> Result:
     """One row per record, with its cluster, whose id lasts from run to run."""
     from machop_pipeline.reporting.merged import write_merged
-    from machop_pipeline.resolution.history import MERGE, SPLIT, History, identities
+    from machop_pipeline.resolution.history import History, identities
     from machop_pipeline.resolution.merging import merge_records
 
     dropped = step.read("processed_entries", "dropped")
@@ -68,16 +78,12 @@ def clusters(step: Step) -> Result:
         changes=changes[len(before.changes) :],
     )
 
-    sizes, new = merged.select(["cluster", "records"]), history.changes[len(before.changes) :]
-    too_large = sizes.filter(np.asarray(sizes["records"]) > MAX_CLUSTER)
+    sizes = merged.select(["cluster", "records"])
     largest, contradictions = int(np.max(sizes["records"])), step.read("matches", "contradictions")
     counts = {"records": len(records), "clusters": len(sizes), "largest": largest}
     if before.issued:
-        counts |= {
-            "new ids": history.issued - before.issued,
-            "merges": len(np.unique(new[new[:, 1] == MERGE, 3])),
-            "splits": len(np.unique(new[new[:, 1] == SPLIT, 2])),
-        }
+        counts["new ids"] = history.issued - before.issued
+        counts |= query(MERGES_AND_SPLITS, {"changes": step.draft.read("changes")}).to_pylist()[0]
     return Result(
         counts,
         {
@@ -85,7 +91,7 @@ def clusters(step: Step) -> Result:
                 [largest],
                 f"The largest cluster holds {largest:,} records.",
                 high=MAX_CLUSTER,
-                offenders=too_large.sort_by([("records", "descending")]),
+                offenders=query(TOO_LARGE, {"sizes": sizes}),
             ),
             "labels_honoured": between(
                 [len(contradictions)],
@@ -102,16 +108,26 @@ def _of_last_run(step: Step) -> History:
     from machop_pipeline.resolution.history import History, identities
 
     last, raw = step.current("clusters"), step.raw
-    if not last:
+    records = last.read("records") if last else _published(step.task.out / CLUSTERS)
+    if not records:
         return History()
-    numbered = raw.left.ids_are_row_numbers or raw.partner.ids_are_row_numbers
-    then = _raw_of(last, step) if numbered else raw
-    records = last.read("records")
     ids = np.array(records["cluster"], np.int64)
-    issued = int(ids.max()) + 1
-    return (
-        History(identities(records, then), ids, issued=issued) if then else History(issued=issued)
-    )
+    issued, then = int(ids.max()) + 1, None
+    if not (raw.left.ids_are_row_numbers or raw.partner.ids_are_row_numbers):
+        then = raw
+    elif last:
+        then = _raw_of(last, step)
+    if then is None:
+        return History(issued=issued)
+    return History(identities(records, then), ids, issued=issued)
+
+
+def _published(path: Path) -> pa.Table | None:
+    kinds = dict(zip(CLUSTERED, [pa.string(), pa.string(), pa.uint32()], strict=True))
+    wanted = csv.ConvertOptions(column_types=kinds, include_columns=CLUSTERED, null_values=[])
+    with suppress(OSError, pa.ArrowException):
+        return csv.read_csv(path, convert_options=wanted)
+    return None
 
 
 def _raw_of(clustered: Artifact, step: Step) -> Sides | None:
@@ -121,4 +137,4 @@ def _raw_of(clustered: Artifact, step: Step) -> Sides | None:
     if processed is None:
         return None
     raw = store.version(task, "raw_collections", processed.facts["lineage"]["raw_collections"])
-    return raw and raw.read_sides()
+    return raw.read_sides() if raw else None

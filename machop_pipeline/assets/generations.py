@@ -49,7 +49,7 @@ def renumbering(earlier: Artifact, records: Artifact) -> Renumbering:
     from machop_pipeline.stages.growing import Renumbering
 
     versions = earlier.facts["records"], records.data_version
-    return _once(
+    return once(
         "renumbering", versions, lambda: Renumbering.between(*map(load_keys, (earlier, records)))
     )
 
@@ -62,10 +62,10 @@ def load_corpus(records: Artifact, sides: Sides) -> Corpus:
     if not is_grown(records):
         return base
     held = records.folder / GROWTH / HELD
-    return _once("corpus", records.data_version, lambda: extended(base, sides, np.load(held)))
+    return once("corpus", records.data_version, lambda: extended(base, sides, np.load(held)))
 
 
-def _once(kind: str, version: object, make: Callable[[], T]) -> T:
+def once(kind: str, version: object, make: Callable[[], T]) -> T:
     """The steps of a run share a process, and several need the same thing."""
     latest = _latest.get(kind)
     if latest is None or latest[0] != version:

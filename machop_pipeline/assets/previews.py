@@ -4,37 +4,39 @@ from __future__ import annotations
 
 from typing import Any
 
-import pyarrow as pa
-
-from machop_pipeline.runtime.artifact_store import Tables
+from machop_pipeline.runtime.artifact_store import Tables, query
 
 ROWS = 10
 CHARACTERS = 300
 
+FIRST_ROWS = f"SELECT * EXCLUDE (file_row_number) FROM shown LIMIT {ROWS}"
+FIRST_RECORDS = f"SELECT id, attributes FROM shown LIMIT {ROWS}"
+FIRST_PAIRS = f"""
+    SELECT l.id AS left_id, r.id AS right_id, l.attributes AS left_record,
+           r.attributes AS right_record, pair.* EXCLUDE ("left", "right", file_row_number)
+    FROM (FROM shown LIMIT {ROWS}) pair
+    JOIN left_records l ON l.file_row_number = pair."left"
+    JOIN right_records r ON r.file_row_number = pair."right"
+    ORDER BY pair.file_row_number
+"""
+
 
 def previews(tables: Tables, records: Tables | None) -> dict[str, list[dict[str, Any]]]:
-    found, sides = {}, None
+    found = {}
     for name in tables.names():
         first = tables.read(name)[:ROWS]
-        if "attributes" in first.column_names:
-            first = first.select(["id", "attributes"])
-        elif records and "left" in first.column_names:
-            sides = sides or [records.read(s) for s in ("left", "right") if records.holds(s)]
-            first = _with_records(first, sides[0], sides[-1])
+        sql = FIRST_RECORDS if "attributes" in first.column_names else FIRST_ROWS
+        views = {"shown": tables.for_query(name, range(ROWS))}
+        if records and "left" in first.column_names:
+            sql = FIRST_PAIRS
+            for end in ("left", "right"):
+                side = end if records.holds(end) else "left"
+                views[f"{end}_records"] = records.for_query(side, first[end].to_pylist())
         found[name] = [
-            {column: _cell(value) for column, value in row.items()} for row in first.to_pylist()
+            {column: _cell(value) for column, value in row.items()}
+            for row in query(sql, views).to_pylist()
         ]
     return found
-
-
-def _with_records(pairs: pa.Table, left: pa.Table, right: pa.Table) -> pa.Table:
-    columns = {
-        f"{side}_{shown}": [records[stored][row].as_py() for row in pairs[side].to_pylist()]
-        for shown, stored in (("id", "id"), ("record", "attributes"))
-        for side, records in (("left", left), ("right", right))
-    }
-    others = (name for name in pairs.column_names if name not in ("left", "right"))
-    return pa.table(columns | {name: pairs[name] for name in others})
 
 
 def _cell(value: Any) -> str | int | float | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from machop_pipeline.assets.declaration import Result, Step, asset
 from machop_pipeline.assets.features import load_features
-from machop_pipeline.assets.generations import GROWTH
+from machop_pipeline.assets.generations import GROWTH, once
 from machop_pipeline.assets.text import structured_records
 from machop_pipeline.assets.training import cut_off, load_matcher
 from machop_pipeline.runtime.records import pair_rows, pair_table
@@ -35,7 +36,10 @@ def _scorer(step: Step, matcher: Matcher, logits: NDArray | None) -> Scorer:
 
     features = load_features(step, None if logits is None else Context.COLUMNS)
     texts = step.sides, structured_records(step), step.corpus
-    return Scorer(matcher, *texts, features, step.place, logits)
+    scorer = Scorer(matcher, *texts, features, step.place, logits)
+    versions = [step.upstream[name].data_version for name in ("trained_matcher", "pair_features")]
+    scorer = replace(scorer, known_logits=scorer.logits)
+    return replace(scorer, known_context=once("context", versions, lambda: scorer.context))
 
 
 @asset("trained_matcher", "pair_features", "injected_structures", grows=True)

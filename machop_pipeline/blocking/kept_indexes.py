@@ -48,7 +48,7 @@ class KeptIndexes:
         if not side.exists():
             index = SearchIndex.build(maker, rows, executor)
             side.mkdir(parents=True)
-            parts = index.entries, index.directory, rows, keys[rows]
+            parts: list[NDArray] = [index.entries, index.directory, rows, keys[rows]]
             for file, part in zip(files, parts, strict=True):
                 np.save(file, part)
             return index

@@ -53,15 +53,23 @@ class LightMatcher:
         features: pa.Table,
         pairs: pa.Table | None = None,
         executor: Executor = LOCAL,
+        *,
+        logits: NDArray | None = None,
+        context: Context | None = None,
     ) -> pa.Table:
-        """Score the candidates in `features`, or else the given pairs in their context."""
-        context = None
-        if self.context or pairs is None:
+        """Score the candidates in `features`, or else the given pairs in their context.
+
+        The candidates' `logits` and `context` are worked out unless given. With a `context`,
+        `features` may be only some of the candidates.
+        """
+        if logits is None and (self.context or pairs is None):
             logits = self.pair_logits(corpus, features, executor)
-            context = Context(corpus, features, logits) if self.context else None
+        if self.context and context is None and logits is not None:
+            context = Context(corpus, features, logits)
         if pairs is not None:
             features = pair_features(corpus, pairs, executor)
             logits = self.pair_logits(corpus, features, executor)
+        assert logits is not None
         scores = expit(self.final_logits(corpus, context, features, logits, executor))
         # Rounded, so that last-bit noise cannot reorder ties.
         return pair_table(*pair_rows(features), score=scores.astype(np.float64).round(6))

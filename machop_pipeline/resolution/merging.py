@@ -86,7 +86,7 @@ def _joined_columns(sides: list[Collection], aligned: list[list[str]]) -> list[_
 
 
 def _stacked(sides: list[Collection], names: _Names) -> pa.Array:
-    chunks = []
+    chunks: list[pa.Array] = []
     for side, name in zip(sides, names, strict=True):
         held = name in side.attributes.column_names
         chunks += side.attributes[name].chunks if held else [pa.nulls(len(side))]

@@ -6,13 +6,15 @@ Replacing a Parquet file under a reader can give it wrong rows, so every version
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,7 @@ DRAFT = "draft"
 FAILURE = "failure.txt"
 # The version before the current one stays, for a reader that has just opened it.
 KEPT_VERSIONS = 2
-# Bytes. A larger table is stored as Arrow, which is mapped and not read. A larger file is known by
-# its size and time, so making it again counts as a change.
+# Bytes. A larger table is stored as Arrow, which is mapped and not read.
 LARGE = 4_000_000
 
 
@@ -98,6 +99,15 @@ class Tables:
         if path.suffix == ".arrow":
             return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
         return pq.ParquetFile(path).read()
+
+    def for_query(self, name: str, rows: Sequence[int]) -> Path | pa.Table:
+        """For a query that needs only these rows. DuckDB would convert all of a mapped table."""
+        if (path := self.path(name)).suffix == ".parquet":
+            return path
+        table = self.read(name)
+        held = sorted({row for row in rows if row < len(table)})
+        some = pa.concat_tables([table[:0], *(table[row : row + 1] for row in held)])
+        return some.combine_chunks().append_column("file_row_number", pa.array(held, pa.int64()))
 
     def link(self, name: str, source: Tables, its_name: str) -> None:
         link(source.path(its_name), self.folder / source.path(its_name).with_stem(name).name)
@@ -193,7 +203,7 @@ class ArtifactStore:
             for file in draft.folder.rglob("*")
             if file.is_file()
         }
-        content = {name: _identity(file) for name, file in files.items()}
+        content = {name: _identity(name, file) for name, file in files.items()}
         manifest: dict[str, Any] = {
             "fingerprint": fingerprint,
             "data_version": digest_of([fingerprint, content]),
@@ -217,9 +227,12 @@ def _whole(folder: Path) -> Artifact | None:
     return artifact if artifact.is_whole() else None
 
 
-def _identity(file: Path) -> object:
+def _identity(name: str, file: Path) -> object:
+    """Large data goes by its size and time, so making it again counts as a change."""
     about = file.stat()
-    return (about.st_size, about.st_mtime_ns) if about.st_size > LARGE else file_digest(file)
+    is_data = name.startswith("corpus/") or file.suffix in (".arrow", ".npy")
+    is_large = is_data and about.st_size > LARGE
+    return (about.st_size, about.st_mtime_ns) if is_large else file_digest(file)
 
 
 def _versions(folder: Path) -> list[Path]:
@@ -227,3 +240,22 @@ def _versions(folder: Path) -> list[Path]:
         (path for path in folder.glob("*") if path.name.isdecimal()),
         key=lambda path: int(path.name),
     )
+
+
+def query(sql: str, tables: Mapping[str, Path | pa.Table]) -> pa.Table:
+    """Run SQL over tables and Parquet files. A file is a view with an added `file_row_number`."""
+    with _database().cursor() as connection:
+        for name, table in tables.items():
+            if isinstance(table, Path):
+                table = connection.read_parquet(
+                    glob.escape(str(table)), file_row_number=True, hive_partitioning=False
+                )
+            connection.register(name, table)
+        return connection.sql(sql).to_arrow_table()
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"autoinstall_known_extensions": False})

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from machop_pipeline.cascade.matcher import Matcher
 from machop_pipeline.matchers.context import Context
-from machop_pipeline.matchers.features import pair_features
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.reporting.explanation import Explanation, explain_pairs
 from machop_pipeline.resolution.resolve import Resolution
@@ -37,6 +35,7 @@ class Scorer:
     features: pa.Table
     place: Workplace
     known_logits: NDArray | None = None  # with these, `features` needs only Context.COLUMNS
+    known_context: Context | None = None
 
     @cached_property
     def logits(self) -> NDArray:
@@ -46,20 +45,17 @@ class Scorer:
         return self.matcher.light.pair_logits(self.corpus, self.features, self.place.executor)
 
     @cached_property
-    def _context(self) -> Context | None:
-        used = self.matcher.light.context
-        return Context(self.corpus, self.features, self.logits) if used else None
+    def context(self) -> Context | None:
+        if not self.matcher.light.context:
+            return None
+        return self.known_context or Context(self.corpus, self.features, self.logits)
 
     def score(self, pairs: pa.Table | None = None) -> pa.Table:
         """left, right, score, rescored, for the given pairs or else the candidates."""
-        corpus, features, executor = self.corpus, self.features, self.place.executor
-        if pairs is None:
-            logits = self.logits
-        else:
+        corpus = self.corpus
+        if pairs is not None:
             corpus = covering(corpus, self.sides, pairs, self.place)
-            features = pair_features(corpus, pairs, executor)
-            logits = self.matcher.light.pair_logits(corpus, features, executor)
-        light = pair_table(*pair_rows(features), score=self._light(corpus, features, logits))
+        light = self._light(corpus, self.features, self.logits, pairs)
         return self.matcher.rescore(light, self.records, self.place.device)
 
     def completed(self, light: NDArray, read: NDArray) -> pa.Table:
@@ -69,18 +65,19 @@ class Scorer:
         """
         unknown = np.isnan(light)
         features = self.features.select(Context.COLUMNS).filter(unknown)
-        light[unknown] = self._light(self.corpus, features, self.logits[unknown])
+        light[unknown] = self._light(self.corpus, features, self.logits[unknown])["score"]
         matcher, scored = self.matcher, pair_table(*pair_rows(self.features), score=light)
         if matcher.transformer:
             matcher = replace(matcher, transformer=cast(Any, _Reader(matcher.transformer, read)))
             scored = scored.append_column("row", pa.array(np.arange(len(scored))))
         return matcher.rescore(scored, self.records, self.place.device)
 
-    def _light(self, corpus: Corpus, features: pa.Table, logits: NDArray) -> NDArray:
-        final = self.matcher.light.final_logits(
-            corpus, self._context, features, logits, self.place.executor
+    def _light(
+        self, corpus: Corpus, features: pa.Table, logits: NDArray, pairs: pa.Table | None = None
+    ) -> pa.Table:
+        return self.matcher.light.score(
+            corpus, features, pairs, self.place.executor, logits=logits, context=self.context
         )
-        return expit(final).astype(np.float64).round(6)
 
     def explain(self, scored: pa.Table) -> list[Explanation]:
         corpus = covering(self.corpus, self.sides, scored, self.place)
