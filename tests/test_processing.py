@@ -87,6 +87,17 @@ def test_row_order_does_not_matter_and_nothing_is_dropped_by_default():
     assert not len(one.dropped)
 
 
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_rows_are_sorted_by_content_with_empty_values_last(width):
+    draw = random.Random(width)
+    values = ["a", "ab", "B", "é", "z", None]
+    rows = [(*draw.choices(values, k=width), str(number)) for number in range(300)]
+    table = pa.table(list(zip(*rows, strict=True)), [*"abcd"[:width], "id"])
+    found = process(Sides(read_collection(table)), TaskSettings(), Path()).sides.left
+    rows.sort(key=lambda row: [(value is None, value) for value in row])
+    assert found.ids.to_pylist() == [row[-1] for row in rows]
+
+
 def test_spam_is_kept_with_its_reason():
     texts = {"a": "https://example.org/x", "b": "Get  RICH fast", "c": "Budget richer", "d": None}
     processed = run(texts, spam={"phrases": ["get rich"]})

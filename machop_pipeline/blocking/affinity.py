@@ -128,10 +128,8 @@ class RelatedCorpus(Corpus):
         Ranks are among the partners of the smaller side's record.
         """
         smaller, larger = sorted(_ends(self), key=len)
-        small = len(smaller) * len(larger) <= all_pairs * (1 + self.single)
+        small = takes_all_pairs([len(smaller), len(larger)], self.single, k, all_pairs)
         cut = len(larger) if small else k
-        each = len(larger) // (1 + self.single) if small else min(k, len(larger))
-        limits.check_candidates(len(smaller), each, "related.all_pairs" if small else "blocking.k")
         past_cut = max(_MOST_PAST_CUT // len(smaller), _LEAST_RANKS_PAST_CUT)
         found = [self._ranked(smaller, larger, cut, min(cut * LOOKAHEAD, cut + past_cut), executor)]
         if not (small or self.single):
@@ -161,6 +159,15 @@ class RelatedCorpus(Corpus):
     @cached_property
     def space(self) -> Space:
         return filled_out(self._plain_space, self.neighbours, self.borrowed)
+
+
+def takes_all_pairs(sizes: list[int], single: bool, k: int, all_pairs: int) -> bool:
+    """Whether every pair is a candidate, and not the k best. Refuses too many of either."""
+    few, many = min(sizes), max(sizes)
+    small = few * many <= all_pairs * (1 + single)
+    each = many // (1 + single) if small else min(k, many)
+    limits.check_candidates(few, each, "related.all_pairs" if small else "blocking.k")
+    return small
 
 
 def relate(

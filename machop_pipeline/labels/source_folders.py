@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from machop_pipeline.labels.files import read_typed
 from machop_pipeline.labels.locate import refuse_unknown_ids
+from machop_pipeline.processing.cleaning import clean_column
 from machop_pipeline.reading.collections import attribute_values, find_column, read_collection
 from machop_pipeline.reading.ditto import read_ditto
 from machop_pipeline.runtime.errors import InputError
@@ -107,7 +108,11 @@ def _holds(labels: pa.Table, label: int) -> bool:
 def _chained(file: Path, id_column: str | None) -> pa.Table:
     """Each record as a match of the next in its cluster: every pair would be too many."""
     records = _table(file, id_column)
-    members = pa.table({"id": records.ids, "in": attribute_values(records, "cluster", "sources")})
+    typed = attribute_values(records, "cluster", "sources")
+    # N/A is no cluster. Cleaning only tells which are empty: it would make 1.10 into 1.1.
+    is_empty = clean_column(typed)[0].is_null()
+    clusters = pc.if_else(is_empty, None, pc.utf8_trim_whitespace(pc.utf8_normalize(typed, "NFKC")))
+    members = pa.table({"id": records.ids, "in": clusters})
     members = members.drop_null().sort_by([("in", "ascending"), ("id", "ascending")])
     one, next_one = members[:-1], members[1:]
     pairs = {"left_id": one["id"], "right_id": next_one["id"]}

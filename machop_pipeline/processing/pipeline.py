@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from machop_pipeline.runtime.settings import DroppingSettings, ProcessorSettings
 from machop_pipeline.runtime.user_code import load_function, user_code
 
 DROPPED = pa.schema(dict.fromkeys(["side", "id", "reason", "record"], pa.string()))
+_SHORT_BYTES = 50  # on average
 
 
 @dataclass(frozen=True)
@@ -151,5 +153,21 @@ def _check_attributes(collections: list[Collection], processors: ProcessorSettin
 def _in_canonical_order(records: Collection) -> Collection:
     names = sorted(records.attributes.column_names, key=str.casefold)
     columns = [*records.attributes.select(names).columns, records.ids]
-    keys = [str(place) for place in range(len(columns))]
-    return records.take(pc.sort_indices(pa.table(columns, keys), [(k, "ascending") for k in keys]))
+    # One number for the first columns settles most comparisons, far quicker than their text.
+    lead = np.zeros(len(records), np.int64)
+    for _ in range(2):
+        if columns[0].nbytes > _SHORT_BYTES * len(records) or len(columns) == 1:
+            break
+        encoded = columns.pop(0).combine_chunks().dictionary_encode("encode")
+        ranks = pc.rank(encoded.dictionary).to_numpy().astype(np.int64)
+        lead = lead << 31 | ranks[encoded.indices.to_numpy()]
+    keys = [str(place) for place in range(len(columns) + 1)]
+    order = pc.sort_indices(pa.table([lead, *columns], keys), [(k, "ascending") for k in keys])
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        taken = list(pool.map(lambda column: column.take(order), records.attributes.columns))
+    return replace(
+        records,
+        ids=records.ids.take(order),
+        attributes=pa.table(taken, records.attributes.column_names),
+        nested=None if records.nested is None else records.nested.take(order),
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -46,7 +47,9 @@ def _read_any(source: Source, name: str | None) -> Sheet:
         case ".json":
             return documents.read_json(name, read_text(path))
         case ".jsonl" | ".ndjson":
-            return documents.read_json_lines(name, read_text(path))
+            text = read_text(path)
+            is_list = re.match(r"\s*\[\s*\{", text)
+            return (documents.read_json if is_list else documents.read_json_lines)(name, text)
         case ".txt":
             return _read_txt(name, read_text(path))
     raise InputError(

@@ -45,7 +45,6 @@ CELLS = Limit("rows times columns", 200_000_000, "cells", "Remove stray columns,
 RECORDS = Limit("record count", 2**27, "records", "Split the task, such as by region")
 SETTINGS_SIZE = Limit("settings size", _MB // 2, "bytes", "Split the project")
 SETTINGS_VALUES = Limit("settings with aliases expanded", 100_000, "values", "Use fewer aliases")
-NEIGHBOURS = Limit("blocking.k", 100_000, "neighbours", "Lower it")
 CANDIDATES = Limit("candidate count", 50_000_000, "pairs", "Lower that setting")
 CANDIDATES_A_RECORD = 100
 

@@ -12,7 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from machop_pipeline.blocking.affinity import RelatedCorpus, only_rows, relate, with_guests
+from machop_pipeline.blocking.affinity import (
+    RelatedCorpus,
+    only_rows,
+    relate,
+    takes_all_pairs,
+    with_guests,
+)
 from machop_pipeline.blocking.shortlist import Embed, shortlist
 from machop_pipeline.blocking.top_k import top_k_pairs
 from machop_pipeline.matchers.neural.backbone import load_backbone
@@ -76,6 +82,8 @@ def index_related(sides: Sides, task: TaskSettings, place: Workplace) -> Related
             f"{many.name}: only the {size:,} most promising of {len(many):,} records are ranked. "
             "Raise related.max_encoded to rank more."
         )
+    # A refusal should come before the records are encoded.
+    takes_all_pairs(list(map(len, rows)), sides.single, task.blocking.k, task.related.all_pairs)
     corpus = index_text(only_rows(sides, rows), keep_constants=task.keep_constants)
     every = np.concatenate(rows)
     chosen = _to_encode(corpus, task, place.executor)
