@@ -27,8 +27,8 @@ from machop_pipeline.blocking.dense_search import Block, exactly, through_index
 from machop_pipeline.blocking.shortlist import in_turns, skim
 from machop_pipeline.blocking.spaces import top
 from machop_pipeline.processing.pipeline import process
+from machop_pipeline.runtime.caches import user_cache
 from machop_pipeline.runtime.device import AUTO
-from machop_pipeline.runtime.encoders import user_cache
 from machop_pipeline.runtime.executor import LOCAL
 from machop_pipeline.runtime.settings import task_settings
 from machop_pipeline.stages.preparing import Workplace, embedder, index_related

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from machop_pipeline.runtime.errors import InputError, visible
+from machop_pipeline.runtime.errors import InputError, lack_of_room, visible
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 EXPLANATION = "explanation.html"
@@ -31,8 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
         return PIPE_CLOSED
-    except OSError as error:
-        if error.filename is None:
+    except Exception as error:
+        if cause := lack_of_room(error):
+            return _refuse(f"cannot write ({cause}). Free some space, and run again.")
+        if not isinstance(error, OSError) or error.filename is None:
             raise
         return _refuse(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
     except KeyboardInterrupt:

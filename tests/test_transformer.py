@@ -247,6 +247,18 @@ def test_training_resumes_from_its_last_epoch(model, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_checkpoint_with_one_changed_bit_is_not_resumed(tmp_path):
+    def interrupt(point):
+        raise InterruptedError(point["epoch"])
+
+    for _ in range(2):
+        with pytest.raises(InterruptedError, match="1"):
+            train(checkpoints=tmp_path, on_epoch=interrupt)
+        data = bytearray(next(tmp_path.iterdir()).read_bytes())
+        data[-20] ^= 1
+        next(tmp_path.iterdir()).write_bytes(data)
+
+
 def limit_memory(monkeypatch, sequences):
     forward = Encoder.forward
 

@@ -18,9 +18,9 @@ from machop_pipeline.labels.source_folders import LabelledFolder
 from machop_pipeline.processing.corpus import Corpus, index_text
 from machop_pipeline.reading.collections import read_collection
 from machop_pipeline.reading.sources import Source
+from machop_pipeline.runtime.caches import remove_old_checkpoints, user_cache
 from machop_pipeline.runtime.dask_executor import executor_for
 from machop_pipeline.runtime.device import Device
-from machop_pipeline.runtime.encoders import user_cache
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.label_store import LABELS
 from machop_pipeline.runtime.records import Collection, Sides
@@ -31,6 +31,7 @@ from machop_pipeline.stages.sources import read_folders, warn_of_unused_sources
 
 def workplace(task: TaskSettings, dask: str | dict | None = None) -> Workplace:
     executor = executor_for(dask_settings(dask))
+    remove_old_checkpoints(user_cache())
     return Workplace(Path(), user_cache(), Device(**task.device.model_dump()), executor)
 
 

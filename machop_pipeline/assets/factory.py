@@ -22,6 +22,7 @@ from machop_pipeline.runtime.artifact_store import Artifact
 from machop_pipeline.runtime.errors import InputError
 
 FULL_TAG = "machop/full"
+TASK_TAG = "machop/task"  # on the runs that Machop plans itself
 
 Listener = Callable[[str, Artifact], None]
 
@@ -64,7 +65,8 @@ def _dagster_asset(asset: Asset, task: Task, on_done: Listener | None) -> dg.Ass
             services = machop_artifacts.open(), machop_labels.open(), machop_executor.open()
             device, full = machop_device.open(task.settings.device), context.run.tags.get(FULL_TAG)
             bench = Workbench(task, *services, device, full == "true")
-            artifact = materialize(asset, bench)
+            is_planned = TASK_TAG in context.run.tags and not bench.full
+            artifact = materialize(asset, bench, only_if_stale=is_planned)
         except (InputError, UpstreamError, OSError) as error:
             raise dg.Failure(str(error), allow_retries=False) from error
         if on_done:

@@ -20,6 +20,17 @@ def fingerprint(asset: Asset, read: Any, upstream: Mapping[str, Artifact]) -> st
     return digest_of([asset.name, code_version(), read, lineage(asset, upstream)])
 
 
+def is_current(
+    artifact: Artifact, asset: Asset, read: Any, upstream: Mapping[str, Artifact], bench: Workbench
+) -> bool:
+    """An interrupted step may have replaced its outputs, whatever has been undone since."""
+    return (
+        artifact.fingerprint == fingerprint(asset, read, upstream)
+        and all((bench.task.out / name).exists() for name in asset.outputs)
+        and not (asset.outputs and bench.artifacts.is_unfinished(bench.task.name, asset.name))
+    )
+
+
 def lineage(asset: Asset, upstream: Mapping[str, Artifact]) -> dict[str, str]:
     return {parent: upstream[parent].data_version for parent in asset.after}
 

@@ -20,6 +20,7 @@ from machop_pipeline.labels.files import WRITTEN, read_typed, split_untouched
 from machop_pipeline.labels.renumbering import Row, anchor_rows, is_gone
 from machop_pipeline.reporting.publish import REVIEW, publishing
 from machop_pipeline.runtime.drafts import whole_file
+from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import until_changed
 from machop_pipeline.runtime.label_store import STORED, pair_of
 from machop_pipeline.runtime.records import Sides
@@ -33,7 +34,13 @@ class _Remembered:
 
     def _recall(self, name: str, default: Any) -> Any:
         path = self._memory(name)
-        return json.loads(path.read_bytes()) if path.exists() else default
+        try:
+            return json.loads(path.read_bytes()) if path.exists() else default
+        except ValueError:
+            raise InputError(
+                f"{path}: is damaged. Restore it, or delete it to take every label in "
+                f"{'the label file' if name == 'labels' else REVIEW} as new."
+            ) from None
 
     def _remember(self, name: str, value: Any) -> None:
         with whole_file(self._memory(name)) as draft:

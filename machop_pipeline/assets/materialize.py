@@ -3,26 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from time import perf_counter
 
 from machop_pipeline.assets.checks import evaluate
 from machop_pipeline.assets.declaration import Asset, Step, Workbench, blocked_by
-from machop_pipeline.assets.fingerprints import fingerprint, lineage, source_state
+from machop_pipeline.assets.fingerprints import fingerprint, is_current, lineage, source_state
 from machop_pipeline.assets.generations import is_grown, keep_keys
 from machop_pipeline.assets.graph import with_ancestors
 from machop_pipeline.assets.previews import previews
 from machop_pipeline.runtime.artifact_store import Artifact, digest_of
 from machop_pipeline.runtime.code_version import code_version
+from machop_pipeline.runtime.errors import InputError
 
 
 class UpstreamError(Exception):
     """An asset upstream is missing, out of step with the others, or has failed its check."""
 
 
-def materialize(asset: Asset, bench: Workbench) -> Artifact:
+def materialize(asset: Asset, bench: Workbench, *, only_if_stale: bool = False) -> Artifact:
+    with bench.artifacts.lock(bench.task.name):
+        return (only_if_stale and _made_meanwhile(asset, bench)) or _compute(asset, bench)
+
+
+def _made_meanwhile(asset: Asset, bench: Workbench) -> Artifact | None:
+    """Another run may have made the asset since this one was planned."""
+    with suppress(InputError, UpstreamError):  # computing it will say so
+        if (made := bench.current(asset.name)) and not blocked_by(made):
+            upstream = usable_upstream(asset, bench)
+            if made.facts["sources"] == source_state(asset, bench) and is_current(
+                made, asset, asset.reads(bench), upstream, bench
+            ):
+                return made
+    return None
+
+
+def _compute(asset: Asset, bench: Workbench) -> Artifact:
     name = bench.task.name
-    with bench.artifacts.lock(name), bench.artifacts.draft(name, asset.name) as draft:
+    with bench.artifacts.draft(name, asset.name) as draft:
         started = perf_counter()
         upstream = usable_upstream(asset, bench)
         # Taken first, so that a file edited during the step leaves the asset stale.

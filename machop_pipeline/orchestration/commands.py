@@ -6,9 +6,12 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from filelock import Timeout
 
 from machop_pipeline.assets.declaration import Workbench
 from machop_pipeline.assets.label_files import (
@@ -20,6 +23,7 @@ from machop_pipeline.assets.label_files import (
 from machop_pipeline.labels.anchors import Anchors
 from machop_pipeline.labels.files import read_typed, split_untouched, write_labels
 from machop_pipeline.labels.locate import locate_labels
+from machop_pipeline.orchestration.housekeeping import remove_unused
 from machop_pipeline.orchestration.planner import (
     assets_to_run,
     open_workbench,
@@ -67,16 +71,26 @@ def run_tasks(task: str | None = None, folder: Path = Path(), *, full: bool = Fa
     tasks = [project.task(task)] if task else list(project.tasks.values())
     if not tasks:
         raise InputError(f"{SETTINGS_FILE} has no task. Add one with 'machop init'.")
+    remove_unused(project)
     worst = 0
     for chosen in tasks:
         # One task's bad input does not hold back the others.
         try:
             bench = replace(open_workbench(project, chosen), full=full)
-            worst = max(worst, _run_task(project, bench))
+            with _turn(bench):
+                worst = max(worst, _run_task(project, bench))
         except InputError as error:
             print("machop: error:", *str(error).splitlines(), file=sys.stderr)
             worst = 2
     return worst
+
+
+def _turn(bench: Workbench) -> AbstractContextManager[object]:
+    lock = bench.artifacts.run_lock(bench.task.name)
+    with suppress(Timeout):
+        return lock.acquire(timeout=1)  # the page and the sensor hold it for an instant
+    print(f"{bench.task.name}: waiting for another run to finish", flush=True)
+    return lock.acquire()
 
 
 def _run_task(project: Project, bench: Workbench) -> int:

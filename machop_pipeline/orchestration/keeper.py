@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from subprocess import DEVNULL, PIPE, STDOUT
 
 SECONDS_TO_STOP = 10
 
@@ -19,15 +20,26 @@ def keep(command: list[str]) -> None:
     # Handlers, since a command would inherit an ignored signal, and Dagster then never stops.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    child, over = subprocess.Popen(command, stdin=subprocess.DEVNULL), threading.Event()
+    child = subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
+    over, dismissed = threading.Event(), threading.Event()
+
+    def relay() -> None:
+        """What a command says of being stopped, even halfway through an import, helps nobody."""
+        for line in child.stdout or ():
+            if not dismissed.is_set():
+                with suppress(OSError):
+                    os.write(sys.stderr.fileno(), line)
 
     def watch(wait: Callable[[], object]) -> None:
         wait()
         over.set()
 
+    threading.Thread(target=relay, daemon=True).start()
     for wait in (child.wait, sys.stdin.buffer.read):
         threading.Thread(target=watch, args=[wait], daemon=True).start()
     over.wait()
+    if child.poll() is None:
+        dismissed.set()
     child.send_signal(signal.SIGINT)
     with suppress(subprocess.TimeoutExpired):
         child.wait(SECONDS_TO_STOP)

@@ -8,7 +8,7 @@ from typing import Any
 from filelock import Timeout
 
 from machop_pipeline.assets.declaration import Asset, Workbench, blocked_by
-from machop_pipeline.assets.fingerprints import fingerprint, source_state
+from machop_pipeline.assets.fingerprints import is_current, source_state
 from machop_pipeline.assets.graph import task_assets, with_ancestors
 from machop_pipeline.resources.project import Project, Task
 from machop_pipeline.runtime.artifact_store import Artifact, ArtifactStore, digest_of
@@ -60,9 +60,10 @@ def input_state(bench: Workbench) -> str:
 
 
 def is_running(bench: Workbench) -> bool:
-    """Whether any process is inside one of the task's steps."""
+    """Whether any process is inside one of the task's steps, or between those of `machop run`."""
+    store, task = bench.artifacts, bench.task.name
     try:
-        with bench.artifacts.lock(bench.task.name).acquire(timeout=0):
+        with store.run_lock(task).acquire(timeout=0), store.lock(task).acquire(timeout=0):
             return False
     except Timeout:
         return True
@@ -90,8 +91,7 @@ def _plan(
             artifact
             and asset.name not in also_stale
             and all(parent in fresh for parent in asset.after)
-            and artifact.fingerprint == fingerprint(asset, _reads(asset, bench), fresh)
-            and all((bench.task.out / name).exists() for name in asset.outputs)
+            and is_current(artifact, asset, _reads(asset, bench), fresh, bench)
         ):
             stale[asset.name] = any(stale.get(parent) for parent in asset.after)
         elif blocked_by(artifact):

@@ -8,13 +8,14 @@ from dataclasses import asdict, dataclass
 import dagster as dg
 
 from machop_pipeline.assets.declaration import Workbench
+from machop_pipeline.assets.factory import TASK_TAG
+from machop_pipeline.orchestration.housekeeping import remove_old_runs, remove_unused
 from machop_pipeline.orchestration.planner import (
     input_state,
     is_running,
     runnable_assets,
     stale_in_sources,
 )
-from machop_pipeline.orchestration.runner import TASK_TAG
 from machop_pipeline.reporting.publish import REVIEW
 from machop_pipeline.resources.project import SETTINGS_FILE, Project, Task
 from machop_pipeline.resources.services import ArtifactStoreResource, LabelStoreResource
@@ -55,9 +56,15 @@ def rerun_sensor(task: Task, assets: dict[str, list[dg.AssetsDefinition]]) -> dg
     ) -> dg.RunRequest | dg.SkipReason:
         memory = Memory(**json.loads(context.cursor or "{}"))
         try:
-            edited = Project.open(task.root).task(task.name)
-            bench = Workbench(edited, machop_artifacts.open(), machop_labels.open())
-            return _decide(bench, context.instance, loaded, memory)
+            project = Project.open(task.root)
+            bench = Workbench(
+                project.task(task.name), machop_artifacts.open(), machop_labels.open()
+            )
+            decision = _decide(bench, context.instance, loaded, memory)
+            if isinstance(decision, dg.RunRequest):
+                remove_unused(project)
+                remove_old_runs(project, context.instance)
+            return decision
         except InputError as error:
             return dg.SkipReason(str(error))
         finally:
@@ -72,7 +79,7 @@ def _decide(
     name, now = bench.task.name, time.time()
     if _is_busy(bench, instance, loaded):
         return dg.SkipReason("A run is under way.")
-    if bench.current("raw_collections") is None:
+    if not bench.artifacts.has_run(name):
         return dg.SkipReason("The task has never run. Materialize it once.")
     own = runnable_assets(bench)
     if not own:

@@ -9,11 +9,12 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import uvicorn
+from filelock import FileLock, Timeout
 
 from machop_pipeline.assets.graph import parents, task_assets
 from machop_pipeline.orchestration import keeper
@@ -37,7 +38,7 @@ def serve(project: Project, port: int, page_port: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     # Leaving the block closes the keeper's input, and waits for it.
-    with listener, _start_dagster(project, port, page_url) as dagster:
+    with listener, _only_server(project), _start_dagster(project, port, page_url) as dagster:
         print(f"Labelling page  {page_url}\nDagster UI      {dagster_url} (starting)")
         print("Labels rerun the pipeline by themselves. Ctrl-C stops both.", flush=True)
         watched = project.root, port, dagster, page
@@ -55,6 +56,16 @@ def page_server(project: Project, dagster_url: str | None = None) -> uvicorn.Ser
             app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
         )
     )
+
+
+def _only_server(project: Project) -> AbstractContextManager[object]:
+    """A second one's sensor would start every rerun again."""
+    try:
+        return FileLock(project.dagster_home.with_name("ui.lock")).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"{project.root}: 'machop ui' already serves this project. Use its page, or stop it."
+        ) from None
 
 
 def _listen(port: int, option: str) -> socket.socket:
@@ -76,6 +87,7 @@ def _start_dagster(project: Project, port: int, page_url: str) -> subprocess.Pop
         # Also where a .env file in the project names another home, whose settings may differ.
         "DAGSTER_DISABLE_TELEMETRY": "1",
         PAGE_URL_VARIABLE: page_url,
+        "PYTHONUNBUFFERED": "1",
         "PYTHONSAFEPATH": "1",  # a file in the project must not shadow a module
     }
     return subprocess.Popen(

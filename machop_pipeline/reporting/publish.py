@@ -7,11 +7,13 @@ import itertools
 import json
 import logging
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+from filelock import FileLock
 
 from machop_pipeline.labels.files import read_labels
 from machop_pipeline.runtime.drafts import drafts_in, flush
@@ -22,6 +24,9 @@ log = logging.getLogger(__name__)
 REVIEW = "review.xlsx"
 # The digests of the files that a rerun may replace. Any other file in the way is the user's.
 LEDGER = ".machop-outputs.json"
+LOCK = ".machop-outputs.lock"
+MODEL = "model"
+_LAST_REVIEW = f"last {REVIEW}"  # in the ledger, which changes just before the sheet does
 
 
 def check_writable(folder: Path) -> None:
@@ -46,41 +51,8 @@ def publishing(
         new.mkdir()
         yield new
 
-        names = sorted(f.relative_to(new).as_posix() for f in new.rglob("*") if f.is_file())
-        ledger = _read_ledger(folder / LEDGER)
-        in_the_way = [name for name in names if os.path.lexists(folder / name)]
-        kept = {
-            name: _free_name(folder / name)
-            for name in in_the_way
-            if not _replaceable(folder / name, ledger.get(name), labels)
-        }
-        for name in names:
-            flush(new / name)
-            ledger[name] = _digest(new / name)
-        if REVIEW in names and labels is not None and len(labels):
-            del ledger[REVIEW]  # it may be the only copy of those labels
-        (new / LEDGER).write_text(json.dumps(ledger, indent=1))
-
-        # Old files leave before new ones arrive, so that even a kill cannot mix two runs.
-        # The sheet never waits in the scratch folder, which is swept away after a kill.
-        aside = {REVIEW: _free_name(folder / REVIEW)} | kept
-        moves = [(folder / name, aside.get(name, old / name)) for name in in_the_way]
-        moves += [
-            (folder / name, old / name)
-            for name in sorted(ledger.keys() - names)
-            if (name in retired or name.startswith("model/") and (new / "model").is_dir())
-            and ".." not in Path(name).parts
-            and _replaceable(folder / name, ledger[name], None)
-        ]
-        moves += [(new / name, folder / name) for name in [*names, LEDGER]]
-        with ExitStack() as undo:
-            for source, target in moves:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                source.replace(target)
-                undo.callback(target.replace, source)
-            undo.pop_all()
-        if REVIEW in in_the_way and REVIEW not in kept:
-            aside[REVIEW].unlink()
+        with FileLock(folder / LOCK):
+            kept = _put_in_place(new, old, folder, labels, retired)
 
     for name, path in kept.items():
         if name == REVIEW:
@@ -92,12 +64,77 @@ def publishing(
             log.warning(f"{folder / name} was made or changed by you, so it is kept as {path}.")
 
 
-def _replaceable(path: Path, digest: str | None, labels: pa.Table | None) -> bool:
-    if not path.is_file():
+def _put_in_place(
+    new: Path, old: Path, folder: Path, labels: pa.Table | None, retired: Sequence[str]
+) -> dict[str, Path]:
+    """Gives the user's files that were in the way, each with its new name."""
+    names, ledger = _files(new), _read_ledger(folder / LEDGER)
+    in_the_way = [name for name in names if os.path.lexists(folder / name)]
+    kept = {
+        name: _free_name(folder / name)
+        for name in in_the_way
+        if not _replaceable(folder, name, ledger, labels)
+    }
+    leaving = {name for name in in_the_way if name not in kept and name != REVIEW} | {
+        name
+        for name in ledger.keys() - names
+        if (name in retired or name.startswith(f"{MODEL}/") and (new / MODEL).is_dir())
+        and ".." not in Path(name).parts
+        and _replaceable(folder, name, ledger, None)
+    }
+    arriving = set(names) - {REVIEW}
+    if (new / MODEL).is_dir() and _holds_only(folder, MODEL, leaving):  # so never half a model
+        leaving, arriving = ({name.split("/")[0] for name in s} for s in (leaving, arriving))
+
+    if REVIEW in in_the_way and (last := _digest(folder / REVIEW)) == ledger.get(REVIEW):
+        ledger[_LAST_REVIEW] = last
+    for name in names:
+        flush(new / name)
+        ledger[name] = _digest(new / name)
+    if REVIEW in names and labels is not None and len(labels):
+        del ledger[REVIEW]  # it may be the only copy of those labels
+    (new / LEDGER).write_text(json.dumps(ledger, indent=1))
+    flush(new / LEDGER)
+
+    # Old files leave before new ones arrive, so that even a kill cannot mix two runs. The ledger
+    # and the sheet are replaced in between and where they stand, so that neither is ever absent.
+    moves = [(folder / name, path) for name, path in kept.items()]
+    moves += [(folder / name, old / name) for name in sorted(leaving)]
+    first = [LEDGER, REVIEW] if REVIEW in names else [LEDGER]
+    _move_all([*moves, *((new / name, folder / name) for name in first + sorted(arriving))], old)
+    return kept
+
+
+def _move_all(moves: list[tuple[Path, Path]], backups: Path) -> None:
+    backups.mkdir()
+    with ExitStack() as undo:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            backup = shutil.copy2(target, backups / target.name) if target.is_file() else None
+            source.replace(target)
+            if backup:
+                undo.callback(os.replace, backup, target)
+            else:
+                undo.callback(target.replace, source)
+        undo.pop_all()
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+
+
+def _holds_only(folder: Path, inner: str, names: set[str]) -> bool:
+    path = folder / inner
+    held = {f"{inner}/{name}" for name in _files(path)}
+    return held <= names and not path.is_symlink() if held else not os.path.lexists(path)
+
+
+def _replaceable(folder: Path, name: str, ledger: dict[str, str], labels: pa.Table | None) -> bool:
+    if not (path := folder / name).is_file():
         return False
-    if _digest(path) == digest:
+    if _digest(path) in (ledger.get(name), name == REVIEW and ledger.get(_LAST_REVIEW)):
         return True
-    if path.name != REVIEW or labels is None:
+    if name != REVIEW or labels is None:
         return False
     try:
         typed = read_labels(path)

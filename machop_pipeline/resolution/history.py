@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 from machop_pipeline.processing.identity import Hashes, content_keys, places_of, told_apart
 from machop_pipeline.resolution.cardinality import within_cardinality
 from machop_pipeline.resolution.merging import id_keys, raw_rows
+from machop_pipeline.runtime.checksums import arrays_checksum
 from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Sides
@@ -88,6 +89,7 @@ class History:
 
     def save(self, path: Path) -> None:
         stored = vars(self) | {"issued": [self.issued], "format": [FORMAT_VERSION]}
+        stored["checksum"] = [arrays_checksum(stored)]
         with whole_file(path) as draft:
             save_file({name: np.ascontiguousarray(value) for name, value in stored.items()}, draft)
 
@@ -95,11 +97,13 @@ class History:
     def load(cls, path: Path) -> History:
         try:
             stored = load_file(path)
+            if "checksum" in stored and stored.pop("checksum")[0] != arrays_checksum(stored):
+                raise ValueError("wrong checksum")
             if stored["format"][0] > FORMAT_VERSION:
                 raise InputError(f"{path}: a newer Machop wrote it. Upgrade machop-pipeline.")
             issued = int(stored["issued"][0])
             return cls(stored["records"], stored["clusters"], stored["changes"], issued)
-        except (SafetensorError, KeyError) as error:
+        except (SafetensorError, KeyError, ValueError) as error:
             raise InputError(
                 f"{path}: the history of cluster ids is damaged. Restore it, or delete it to go "
                 "on from the ids of the last run."

@@ -11,23 +11,27 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from machop_pipeline.runtime.checksums import file_checksum
+from machop_pipeline.runtime.errors import InputError, lack_of_room
 from machop_pipeline.runtime.files import files_in, until_changed
 from machop_pipeline.runtime.records import Collection, Sides
 
 MANIFEST = "manifest.json"
 DRAFT = "draft"
 FAILURE = "failure.txt"
+UNFINISHED = "unfinished"
 # The version before the current one stays, for a reader that has just opened it.
 KEPT_VERSIONS = 2
 # Bytes. A larger table is stored as Arrow, which is mapped and not read.
@@ -148,10 +152,7 @@ class Artifact(Tables):
     data_version: str
     sizes: dict[str, int]
     facts: dict[str, Any]
-
-    def is_whole(self) -> bool:
-        files = ((self.folder / name, size) for name, size in self.sizes.items())
-        return all(file.is_file() and file.stat().st_size == size for file, size in files)
+    checksums: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,30 @@ class ArtifactStore:
         (self.root / task).mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / task / ".lock")
 
+    def run_lock(self, task: str) -> FileLock:
+        """Hold this from planning a run to its end."""
+        return FileLock(Path(self.lock(task).lock_file).with_name(".run.lock"))
+
+    def has_run(self, task: str) -> bool:
+        return any(map(_versions, (self.root / task).glob("*")))
+
+    def is_unfinished(self, task: str, asset: str) -> bool:
+        """Whether a version was begun after the current one."""
+        return (self.root / task / asset / UNFINISHED).exists()
+
+    def keep_only(self, used: Mapping[str, Container[str]]) -> None:
+        """Remove other tasks and assets, and what killed steps left. A busy task is passed over."""
+        for task in filter(Path.is_dir, self.root.glob("*")):
+            with suppress(OSError), self.lock(task.name).acquire(timeout=0):
+                unused = [task]
+                if task.name in used:
+                    unused = [
+                        asset / DRAFT if asset.name in used[task.name] else asset
+                        for asset in filter(Path.is_dir, task.iterdir())
+                    ]
+                for folder in unused:
+                    shutil.rmtree(folder, ignore_errors=True)
+
     def current(self, task: str, asset: str) -> Artifact | None:
         """The newest version, or None if there is none or it is damaged."""
         versions = _versions(self.root / task / asset)
@@ -177,7 +202,7 @@ class ArtifactStore:
     def failure(self, task: str, asset: str) -> str | None:
         """Why the last draft was given up, if it was."""
         with suppress(FileNotFoundError):
-            return (self.root / task / asset / FAILURE).read_text("utf-8")
+            return (self.root / task / asset / FAILURE).read_text("utf-8", "replace")
         return None
 
     @contextmanager
@@ -185,13 +210,19 @@ class ArtifactStore:
         """An empty folder to fill. It is discarded unless it is committed."""
         folder = self.root / task / asset / DRAFT
         shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        folder.with_name(FAILURE).unlink(missing_ok=True)
         try:
+            folder.mkdir(parents=True)
+            folder.with_name(FAILURE).unlink(missing_ok=True)
+            folder.with_name(UNFINISHED).touch()
             yield Tables(folder)
         except Exception as error:
+            shutil.rmtree(folder, ignore_errors=True)  # which may make room for the message
             with suppress(OSError):
                 folder.with_name(FAILURE).write_text(str(error) or repr(error), "utf-8", "replace")
+            if not isinstance(error, InputError) and (cause := lack_of_room(error)):
+                raise InputError(
+                    f"{folder.parent}: cannot write there ({cause}). Free some space."
+                ) from error
             raise
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -203,16 +234,21 @@ class ArtifactStore:
             for file in draft.folder.rglob("*")
             if file.is_file()
         }
-        content = {name: _identity(name, file) for name, file in files.items()}
+        checksums = {name: file_checksum(file) for name, file in files.items()}
+        sizes = {name: file.stat().st_size for name, file in files.items()}
         manifest: dict[str, Any] = {
             "fingerprint": fingerprint,
-            "data_version": digest_of([fingerprint, content]),
-            "sizes": {name: file.stat().st_size for name, file in files.items()},
+            "data_version": digest_of([fingerprint, checksums, sizes]),
+            "sizes": sizes,
             "facts": facts,
+            "checksums": checksums,
         }
-        (draft.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        (draft.folder / MANIFEST).write_text(
+            json.dumps(manifest | {"seal": _seal(manifest)}, indent=1)
+        )
         earlier = _versions(draft.folder.parent)
         number = int(earlier[-1].name) + 1 if earlier else 1
+        draft.folder.with_name(UNFINISHED).unlink(missing_ok=True)
         folder = draft.folder.rename(draft.folder.with_name(f"{number:06}"))
         for old in [*earlier, folder][:-KEPT_VERSIONS]:
             shutil.rmtree(old, ignore_errors=True)
@@ -220,19 +256,19 @@ class ArtifactStore:
 
 
 def _whole(folder: Path) -> Artifact | None:
-    try:
-        artifact = Artifact(folder, **json.loads((folder / MANIFEST).read_bytes()))
-    except (FileNotFoundError, ValueError):
-        return None
-    return artifact if artifact.is_whole() else None
+    with suppress(OSError, ValueError, TypeError):
+        manifest = dict(json.loads((folder / MANIFEST).read_bytes()))
+        seal, artifact = manifest.pop("seal", None), Artifact(folder, **manifest)
+        sizes = {name: (folder / name).stat().st_size for name in artifact.sizes}
+        checksums = {name: file_checksum(folder / name) for name in artifact.checksums}
+        is_sealed = "checksums" not in manifest or seal == _seal(manifest)
+        if is_sealed and (sizes, checksums) == (artifact.sizes, artifact.checksums):
+            return artifact
+    return None
 
 
-def _identity(name: str, file: Path) -> object:
-    """Large data goes by its size and time, so making it again counts as a change."""
-    about = file.stat()
-    is_data = name.startswith("corpus/") or file.suffix in (".arrow", ".npy")
-    is_large = is_data and about.st_size > LARGE
-    return (about.st_size, about.st_mtime_ns) if is_large else file_digest(file)
+def _seal(manifest: dict[str, Any]) -> int:
+    return crc32(json.dumps(manifest).encode())
 
 
 def _versions(folder: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -12,10 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from machop_pipeline.runtime.errors import InputError
+from machop_pipeline.runtime.errors import InputError, lack_of_room
 
 PREFIX = ".machop-draft-"
 SECONDS_TO_LOCK = 60
+_DRAFT = re.compile(rf"{re.escape(PREFIX)}\w+.files.(new\W)?")  # the user knows a file without it
 
 
 @contextmanager
@@ -23,20 +25,27 @@ def drafts_in(folder: Path, destination: Path) -> Iterator[Path]:
     """A scratch folder on the destination's disk, so that a rename can finish the job."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        _remove_abandoned(folder)
+        remove_abandoned(folder)
         with (
             tempfile.TemporaryDirectory(prefix=PREFIX, dir=folder) as scratch,
             FileLock(Path(scratch, "lock")),
         ):
             Path(scratch, "files").mkdir()
             yield Path(scratch, "files")
-    except OSError as error:
-        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
-        cause = "a file stands where a folder is needed" if in_the_way else error.strerror or error
+    except Exception as error:
+        if isinstance(error, InputError) or not (cause := lack_of_room(error) or _refusal(error)):
+            raise
+        place = _DRAFT.sub("", str(destination))
         raise InputError(
-            f"{destination}: cannot write there ({cause}). Choose another place, "
+            f"{place}: cannot write there ({cause}). Choose another place, "
             "or check its permissions, the free space, and that no program holds it open."
         ) from error
+
+
+def _refusal(error: Exception) -> str | None:
+    if isinstance(error, FileExistsError | NotADirectoryError):
+        return "a file stands where a folder is needed"
+    return error.strerror or str(error) if isinstance(error, OSError) else None
 
 
 @contextmanager
@@ -56,7 +65,7 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _remove_abandoned(folder: Path) -> None:
+def remove_abandoned(folder: Path) -> None:
     """A killed writer's lock is free. A draft without `files` may be about to take its lock."""
     for draft in folder.glob(f"{PREFIX}*"):
         with suppress(OSError):  # in use, someone else's, or just finished

@@ -1,14 +1,11 @@
-"""Sentence encoders, and a cache that spares encoding any passage twice."""
+"""Sentence encoders, which encode no passage twice."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import os
 import re
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from machop_pipeline.runtime.caches import VectorCache
 from machop_pipeline.runtime.device import AUTO, Device
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.hub import downloads_only
+from machop_pipeline.runtime.hub import check_reachable, downloads_only
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -29,11 +27,6 @@ _SORTED_AT_ONCE = 8192
 _ENGLISH_SHARE = 0.7
 
 
-def user_cache() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("MACHOP_CACHE") or Path(home, "machop"))
-
-
 def choose_encoder(samples: Sequence[Sequence[str]]) -> str:
     """The English encoder if its vocabulary holds most words of each collection's sample."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -41,13 +34,15 @@ def choose_encoder(samples: Sequence[Sequence[str]]) -> str:
     downloads_only()
     try:
         file = try_to_load_from_cache(ENGLISH, "tokenizer.json")
-        file = file if isinstance(file, str) else hf_hub_download(ENGLISH, "tokenizer.json")
-    except (OSError, ValueError) as error:
+        if not isinstance(file, str):
+            check_reachable(ENGLISH)
+            file = hf_hub_download(ENGLISH, "tokenizer.json")
+        vocabulary = json.loads(Path(file).read_bytes())["model"]["vocab"]
+    except Exception as error:  # the hub and its HTTP client have their own
         raise InputError(
-            f"The model {ENGLISH} cannot be downloaded. Check the network, "
+            f"The model {ENGLISH} cannot be downloaded. Check the network and the free space, "
             "or set related.encoder to a folder that holds a sentence encoder."
         ) from error
-    vocabulary = json.loads(Path(file).read_bytes())["model"]["vocab"]
     for texts in samples:
         sample = " ".join(text[:2000] for text in texts)
         # Short words are in that vocabulary whatever their language.
@@ -70,35 +65,19 @@ class SentenceEncoder:
         """One unit vector a passage. torch is loaded only if the cache lacks some."""
         identity = self._identity()
         keys = {p: hashlib.sha256(f"{identity}\0{p}".encode()).digest() for p in set(passages)}
-        with closing(self._open_cache()) as cache:
-            query = "SELECT vector FROM vectors WHERE key = ?"
-            found = {p: row[0] for p, key in keys.items() for row in cache.execute(query, [key])}
-            missing = sorted(keys.keys() - found.keys(), key=lambda p: (-len(p), p))
-            for batch in self._computed(missing) if missing else ():
-                found |= batch
-                with cache:  # batch by batch, so that an interrupted run resumes
-                    rows = [(keys[passage], vector) for passage, vector in batch.items()]
-                    cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+        cache = VectorCache(self.cache / "vectors.sqlite")
+        found = cache.get(keys)
+        missing = sorted(keys.keys() - found.keys(), key=lambda p: (-len(p), p))
+        for batch in self._computed(missing) if missing else ():
+            found |= batch
+            # Batch by batch, so that an interrupted run resumes.
+            cache.put({keys[passage]: vector for passage, vector in batch.items()})
         vectors = np.frombuffer(b"".join(found[passage] for passage in passages), np.float16)
         return vectors.reshape(len(passages), -1).astype(np.float32)
 
     def _identity(self) -> str:
         files = sorted(Path(self.model).glob("*"))  # a folder's weights may be replaced
-        return repr([self.model, MAX_TOKENS, [(f.name, f.stat().st_mtime_ns) for f in files]])
-
-    def _open_cache(self) -> sqlite3.Connection:
-        file = self.cache / "vectors.sqlite"
-        try:
-            self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-            cache = sqlite3.connect(file, timeout=60)
-            cache.execute("PRAGMA synchronous = OFF")
-            cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-        except (OSError, sqlite3.Error) as error:
-            raise InputError(
-                f"{file}: cannot be used as a cache ({error}). Delete it, "
-                "or set MACHOP_CACHE to a folder that you can write to."
-            ) from error
-        return cache
+        return repr((self.model, MAX_TOKENS, [(f.name, f.stat().st_mtime_ns) for f in files]))
 
     def _computed(self, passages: list[str]) -> Iterator[dict[str, bytes]]:
         import torch

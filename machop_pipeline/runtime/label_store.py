@@ -155,7 +155,7 @@ class LabelStore:
         return hashlib.sha256(repr(said).encode()).hexdigest()
 
     def last_change(self, task: str) -> Change | None:
-        if not Path(self.path).exists():
+        if not (Path(self.path).exists() or self._mark.exists()):
             return None
         with self._connection() as connection:
             latest = "SELECT sequence, time FROM labels WHERE task = ? ORDER BY sequence DESC"
@@ -167,10 +167,15 @@ class LabelStore:
         return [row for rows in standing for row in rows if row.label in (0, 1)]
 
     def _rows(self, task: str) -> list[Row]:
-        if not Path(self.path).exists():
+        if not (Path(self.path).exists() or self._mark.exists()):
             return []
         with self._connection() as connection:
             return _select(connection, task)
+
+    @property
+    def _mark(self) -> Path:
+        """Says that there was a store, so that a lost one does not pass for a new one."""
+        return Path(f"{self.path}.made")
 
     def _open(self) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(self.path, timeout=30))
@@ -182,8 +187,15 @@ class LabelStore:
             # SQLite does not wait for its turn while another process switches the file to WAL.
             with FileLock(f"{self.path}.lock"), self._open() as connection:
                 (version,) = connection.execute("PRAGMA user_version").fetchone()
+                if not version and self._mark.exists():
+                    raise InputError(
+                        f"{self.path}: the label store is missing or emptied. Restore it from a "
+                        f"copy, or delete {Path(self.path).parent} to start without its labels."
+                    )
                 for upgrade in _UPGRADES[version:]:
                     connection.executescript(upgrade)
+                if not self._mark.exists():
+                    self._mark.touch()
             if version > FORMAT_VERSION:
                 raise InputError(
                     f"{self.path}: has format {version}, and this Machop reads up to "

@@ -20,6 +20,7 @@ from machop_pipeline.cascade.training import CASCADE_FROM, settings_for, train_m
 from machop_pipeline.matchers.light_training import train_light
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.processing.corpus import Corpus
+from machop_pipeline.runtime.caches import CHECKPOINTS
 from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.records import Sides
 from machop_pipeline.runtime.settings import TaskSettings
@@ -89,7 +90,7 @@ def adapt_model(
         seed=task.seed,
         serializer=_serializer(task, place.root),
         device=place.device,
-        checkpoints=place.cache / "checkpoints",
+        checkpoints=place.cache / CHECKPOINTS,
     )
 
 
@@ -137,7 +138,7 @@ def train_model(
         previous=previous,
         serializer=_serializer(task, place.root),
         device=place.device,
-        checkpoints=place.cache / "checkpoints",
+        checkpoints=place.cache / CHECKPOINTS,
         adapted=adapted,
         scored=scored() if adapted else None,
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from machop_pipeline.matchers.neural.settings import ModelUnavailable
-from machop_pipeline.runtime.hub import downloads_only
+from machop_pipeline.runtime.hub import check_reachable, downloads_only
 
 
 def load_backbone(name: str, layers: int = 0) -> tuple[Any, Any]:
@@ -20,6 +20,8 @@ def load_backbone(name: str, layers: int = 0) -> tuple[Any, Any]:
         with suppress(Exception):
             return _load(name, layers, local_files_only=True)
         try:
+            if not Path(name).is_dir():
+                check_reachable(name)
             return _load(name, layers, local_files_only=False)
         except Exception as error:  # the hub, its HTTP client and each file format have their own
             cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")

@@ -23,6 +23,7 @@ from machop_pipeline.matchers.neural.batches import Splitter, collate, predict, 
 from machop_pipeline.matchers.neural.inputs import Example, token_count
 from machop_pipeline.matchers.neural.networks import Network
 from machop_pipeline.matchers.neural.settings import TransformerSettings
+from machop_pipeline.runtime.checksums import arrays_checksum
 from machop_pipeline.runtime.device import Device
 from machop_pipeline.runtime.errors import InputError
 
@@ -173,31 +174,43 @@ class _Run:
             self.best = {name: w.detach().cpu().clone() for name, w in self.weights.items()}
 
     def save(self, path: Path) -> None:
+        from machop_pipeline.runtime.drafts import whole_file
+
         tensors = {f"weights/{name}": w.detach() for name, w in self.weights.items()}
         tensors |= {f"best/{name}": w for name, w in self.best.items()}
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": value for name, value in moments.items()}
         if self.held_out is not None:
             tensors["held_out/logits"] = self.held_out
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        save_file(tensors, draft, {"curve": json.dumps(self.curve)})
-        draft.replace(path)
+        tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
+        curve = json.dumps(self.curve)
+        with whole_file(path) as draft:
+            save_file(tensors, draft, {"curve": curve, "checksum": _checksum(tensors, curve)})
 
     def resume(self, path: Path) -> None:
+        """A damaged checkpoint counts as none."""
         try:
             with safe_open(path, "pt") as file:
-                self.curve = json.loads(file.metadata()["curve"])
-        except (OSError, SafetensorError):
+                about = file.metadata()
+            tensors = load_file(path)
+            if about["checksum"] != _checksum(tensors, about["curve"]):
+                return
+        except (OSError, SafetensorError, LookupError, TypeError):
             return
+        self.curve = json.loads(about["curve"])
         parts: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in load_file(path).items():
+        for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = tensor.clone()
         self.network.load_state_dict(parts.pop("weights"), strict=False)
         self.best, self.held_out = parts.pop("best", {}), parts.pop("held_out", {}).get("logits")
         moments = {int(number): part for number, part in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+
+
+def _checksum(tensors: dict[str, Tensor], curve: str) -> str:
+    arrays = {name: t.reshape(-1).view(torch.uint8).numpy() for name, t in tensors.items()}
+    return str(arrays_checksum(arrays | {"curve": np.frombuffer(curve.encode(), np.uint8)}))
 
 
 def _validation_f1(logits: NDArray, classes: NDArray) -> float:
