@@ -1,9 +1,10 @@
-"""What an earlier release stored means the same today. stored/make.py wrote the archive."""
+"""What an earlier release stored means the same today. stored/make.py wrote the archives."""
 
 import json
 import sqlite3
 import tarfile
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -13,17 +14,21 @@ from projects import Folder, rows_of
 from machop_pipeline import InputError, Lookup, match, score
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.matchers.trees import Trees
+from machop_pipeline.resolution.history import History
 from machop_pipeline.runtime.label_store import LabelStore
 from machop_pipeline.runtime.settings import load_project
 
 IDS = ["left_id", "right_id"]
 STORE = Path("machop-labels/labels.sqlite")
+ARCHIVES = Path(__file__).with_name("stored")
+MODELS = ["two-tables", "one-table", "related", "sequenced"]
 
 
 @pytest.fixture
-def expected(tmp_path, monkeypatch):
+def expected(request, tmp_path, monkeypatch):
     """What the release made of the files that are now in the working directory."""
-    with tarfile.open(Path(__file__).with_name("stored") / "first-release.tar.xz") as archive:
+    name = getattr(request, "param", "first-release")
+    with tarfile.open(ARCHIVES / f"{name}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("expected.json").read_text())
@@ -39,7 +44,11 @@ def scored(name, expected):
     return then, score(*expected["models"][name], then[IDS], f"models/{name}", device=exactly)
 
 
-@pytest.mark.parametrize("name", ["two-tables", "one-table", "related", "sequenced"])
+@pytest.mark.parametrize(
+    ("expected", "name"),
+    [*product(["first-release", "model-format-2"], MODELS), ("model-format-2", "dame")],
+    indirect=["expected"],
+)
 def test_an_earlier_model_gives_the_scores_that_it_gave(name, expected):
     then, now = scored(name, expected)
 
@@ -101,6 +110,16 @@ def test_earlier_labels_still_follow_their_rows(expected, machop):
 
     labels = {(*sorted(int(row[id]) for id in IDS), row["label"]) for row in rows_of("now.csv")}
     assert labels == {(11 - 9, 11 - 1, "1"), (11 - 4, 11 - 3, "0")}
+
+
+@pytest.mark.parametrize("expected", ["model-format-2"], indirect=True)
+def test_an_earlier_history_of_cluster_ids_opens(expected):
+    [file] = Path("machop-labels").rglob("*suppliers*")
+
+    history = History.load(file)
+
+    clusters = rows_of("out/suppliers/clusters.csv")
+    assert sorted(history.clusters) == sorted(int(row["cluster"]) for row in clusters)
 
 
 def test_a_label_store_of_the_first_format_is_upgraded(expected):

@@ -1,6 +1,6 @@
 """Stores one of everything, with what it means, for later versions of Machop to open.
 
-Run it with the code of each release that changes a format, and never remake an archive:
+Run it when a format changes. An archive that a release made is never made again:
 
     python tests/stored/make.py tests/stored/NAME.tar.xz
 """
@@ -10,6 +10,7 @@ import json
 import lzma
 import os
 import re
+import shutil
 import sys
 import tarfile
 import tempfile
@@ -139,11 +140,14 @@ def make_models():
     labels = pd.concat([labels, read("product_labels.csv").astype({"label": int})])
     labels = labels.drop_duplicates(IDS)
     transformer = {"backbone": "encoder", "max_length": 64, "learning_rate": 0.01}
+    shutil.copytree(DATA / "venues", "venues")
+    dame = {"backbone": "encoder", "max_length": 64, "epochs": 1, "learning_rate": 0.01}
     models = {
         "two-tables": (two, labels.assign(origin="queue"), {}),
         "one-table": (one, None, {}),
         "related": (two, labels, {"relation": "related", "related": {"encoder": "encoder"}}),
         "sequenced": (two, labels, {"matcher": "sequenced", "transformer": transformer}),
+        "dame": (two, None, {"matcher": "dame", "sources": ["venues"], "dame": dame}),
     }
     for name, (inputs, given, settings) in models.items():
         result = match(*inputs, given, device={"kind": "cpu", "precision": "fp32"}, **settings)
