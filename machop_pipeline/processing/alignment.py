@@ -67,10 +67,14 @@ def _align(
     names = [[re.sub(r"[\W_]", "", c.name).casefold() for c in side] for side in (left, right)]
     resemblance += np.equal.outer(np.array(names[0], str), np.array(names[1], str))
     aligned = []
-    while resemblance.size and resemblance.max() >= _MIN_RESEMBLANCE:
-        row, column = np.unravel_index(resemblance.argmax(), resemblance.shape)
-        aligned.append((left[row], right[column]))
-        resemblance[row, :] = resemblance[:, column] = 0
+    rows, places = np.nonzero(resemblance >= _MIN_RESEMBLANCE)
+    order = np.argsort(-resemblance[rows, places], kind="stable")
+    free_left, free_right = dict(enumerate(left)), dict(enumerate(right))
+    for row, place in zip(rows[order], places[order], strict=True):
+        if not (free_left and free_right):
+            break
+        if row in free_left and place in free_right:
+            aligned.append((free_left.pop(row), free_right.pop(place)))
     aligned.sort(key=lambda pair: (-pair[0].variety * pair[1].variety, pair[0].name))
     return aligned[:MAX_ALIGNED]
 

@@ -102,7 +102,15 @@ def _unescape(values: pa.Array) -> pa.Array:
 def _mend_encoding(values: pa.Array) -> pa.Array:
     from ftfy import fix_encoding
 
-    return pa.array(map(fix_encoding, values.to_pylist()), pa.string())
+    # Each distinct word once, since whole texts take ftfy a millisecond each.
+    texts = pc.split_pattern(values, " ")
+    words = texts.flatten().dictionary_encode()
+    mended = change_where(
+        words.dictionary,
+        _DECODED_TWICE,
+        lambda some: pa.array(map(fix_encoding, some.to_pylist()), pa.string()),
+    )
+    return pc.binary_join(pa.ListArray.from_arrays(texts.offsets, mended.take(words.indices)), " ")
 
 
 def _without_null_words(values: pa.Array, uses: np.ndarray) -> pa.Array:
