@@ -67,9 +67,9 @@ def sum_leaves(forest: Forest, columns: NDArray[np.float32]) -> NDArray[np.float
             for split in range(first, last):
                 node, limit = np.int32(split - first), thresholds[split]
                 left, right = children[split, 0] ^ node, children[split, 1] ^ node
-                feature, missing_left = np.uint64(features[split]), missing_goes_left[split]
+                column, missing_left = np.uint64(features[split]), missing_goes_left[split]
                 for row in range(size):
-                    value = values[feature, row]
+                    value = values[column, row]
                     goes_left = (value <= limit) | ((value != value) & missing_left)
                     # Not an assignment under a condition: masked stores are slow.
                     step = np.int32(left if goes_left else right)

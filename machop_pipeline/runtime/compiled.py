@@ -11,21 +11,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 from zlib import crc32
 
 from numba import njit
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function, **options: Any) -> Function:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """It releases the GIL."""
     dispatcher = njit(nogil=True, **options)(function)
     with suppress(RuntimeError):  # no folder can be written
         dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return dispatcher
 
 
 class _Cache(FunctionCache):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, njit, types
 
 AHEAD = 8  # iterations: about the time that a read from memory takes
+intrinsic: Any = extending.intrinsic  # its annotations count the typing context as an argument
 
 
 @intrinsic
@@ -33,4 +33,4 @@ def count_bits(_: Any, word: Any) -> Any:
 
 # For a loop's helper that allocates nothing. Counting references to its arrays, which it is spared,
 # would cost more than its work.
-inlined = njit(forceinline=True, _nrt=False)
+inlined = njit(forceinline=True, _nrt=False)  # type: ignore[call-overload]
