@@ -87,6 +87,8 @@ def test_an_earlier_project_carries_on_with_its_labels(expected, tmp_path, capsy
     project = Folder(tmp_path, capsys)
     matches = {task: project.matches(task) for task in expected["history"]}
     typed = project.type_in_review(0)
+    with Path("few_listings.csv").open("a") as grown:
+        grown.write("L1,Jokkavik garden hose,9.50\n")
 
     assert "matches" in project.status()["stale"]
     assert project.machop("status") == 0

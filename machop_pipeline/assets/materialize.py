@@ -32,9 +32,9 @@ def _made_meanwhile(asset: Asset, bench: Workbench) -> Artifact | None:
     with suppress(InputError, UpstreamError):  # computing it will say so
         if (made := bench.current(asset.name)) and not blocked_by(made):
             upstream = usable_upstream(asset, bench)
-            if made.facts["sources"] == source_state(asset, bench) and is_current(
-                made, asset, asset.reads(bench), upstream, bench
-            ):
+            # The fingerprint first: an earlier release's artifact has other facts.
+            current = is_current(made, asset, asset.reads(bench), upstream, bench)
+            if current and made.facts["sources"] == source_state(asset, bench):
                 return made
     return None
 

@@ -126,7 +126,7 @@ def _neighbours(
         cosine = cosines(corpus, np.repeat(rows, met.shape[1]), met.ravel()).reshape(met.shape)
         # Rounded, so that last-bit noise cannot reorder ties.
         order = np.argsort(-cosine.round(6), axis=1, kind="stable")[:, : k * LOOKAHEAD]
-        met, cosine = (np.take_along_axis(values, order, 1) for values in (met, cosine))
+        met, cosine = np.take_along_axis(met, order, 1), np.take_along_axis(cosine, order, 1)
         row, place = np.nonzero(
             (met >= 0) & ((cosine >= least) | (cosine >= _FAR_BEHIND * cosine[:, :1]))
         )

@@ -14,7 +14,8 @@ def adjacency(count: int, a: NDArray, b: NDArray) -> tuple[NDArray, NDArray, NDA
     """Where each record's partners start, those partners, and the pair that each comes from."""
     ends = np.concatenate([a, b]).astype(np.int32, copy=False)
     offsets = np.append(0, np.cumsum(np.bincount(ends, minlength=count)))
-    return offsets, *_deal(ends, offsets[:-1].copy())
+    partners, pairs = _deal(ends, offsets[:-1].copy())
+    return offsets, partners, pairs
 
 
 @compiled

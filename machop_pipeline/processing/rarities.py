@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,7 @@ class Rarities:
 
     def lend(self, corpus: Corpus) -> Corpus:
         """`corpus` must have the large one's layout."""
-        changed = {}
+        changed: dict[str, Any] = {}
         for kind, names in _term_names(corpus).items():
             rarity = self._terms[kind].rarity(names)
             changed |= {name: _rarest_first(getattr(corpus, name), rarity) for name in _BAGS[kind]}
