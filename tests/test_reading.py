@@ -100,7 +100,7 @@ def test_every_form_gives_the_same_records(read, name):
         ("a.csv", "Ann,Ely\nBo,Rye\nCy,Ely\nDi,Ayr\nEd,Ely\n", "row 1: holds 'Ely'"),
         ("a.csv", "id\n1\n", "nothing to compare"),
         ("a.csv", b"PK\x03\x04\x00\x00", "is not text"),
-        ("a.csv.gz", gzip.compress(b"id,name\n1,a\n")[:-5], "damaged"),
+        ("a.csv.gz", gzip.compress(b"id,name\n1,a\n", mtime=0)[:-5], "damaged"),
         ("a.jsonl", '{"id": 1}\n{"id": 2,\n', "line 2: is not valid JSON"),
         ("a.jsonl", '{"id": 1}\n[2]\n', "line 2: is not a record"),
         ("a.xlsx", "id,name", "not a readable workbook"),
