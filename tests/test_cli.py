@@ -90,7 +90,7 @@ def test_a_file_held_open_leaves_every_earlier_output(out, rerun, monkeypatch):
     rename = Path.replace
 
     def refuse_review(source, target):
-        if source == Path("out/review.xlsx"):
+        if Path("out/review.xlsx") in (source, target):
             raise PermissionError(errno.EACCES, "Permission denied")
         return rename(source, target)
 

@@ -30,12 +30,14 @@ def materialize(asset: Asset, bench: Workbench, *, only_if_stale: bool = False) 
 def _made_meanwhile(asset: Asset, bench: Workbench) -> Artifact | None:
     """Another run may have made the asset since this one was planned."""
     with suppress(InputError, UpstreamError):  # computing it will say so
-        if (made := bench.current(asset.name)) and not blocked_by(made):
-            upstream = usable_upstream(asset, bench)
-            # The fingerprint first: an earlier release's artifact has other facts.
-            current = is_current(made, asset, asset.reads(bench), upstream, bench)
-            if current and made.facts["sources"] == source_state(asset, bench):
-                return made
+        made, upstream = bench.current(asset.name), usable_upstream(asset, bench)
+        if (
+            made
+            and is_current(made, asset, asset.reads(bench), upstream, bench)
+            and made.facts["sources"] == source_state(asset, bench)
+            and not blocked_by(made)
+        ):
+            return made
     return None
 
 
