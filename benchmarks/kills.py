@@ -223,11 +223,11 @@ class Scenario:
 
 
 SCENARIOS = {
+    "training": Scenario(transformer_chosen),
     "match": Scenario(matched_and_reviewed, (*MATCH, "--labels", SHEET)),
     "first-run": Scenario(new_project),
     "label-change": Scenario(labels_changed),
     "changed-rows": Scenario(rows_changed),
-    "training": Scenario(transformer_chosen),
     "page": Scenario(finished_project, on_page=True),
 }
 
