@@ -10,7 +10,7 @@ import resource
 import sys
 import time
 from copy import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 
 import numpy as np
@@ -33,9 +33,10 @@ from machop_pipeline.matchers.light import LightMatcher
 from machop_pipeline.matchers.light_training import train_light
 from machop_pipeline.matchers.neural.batches import predict
 from machop_pipeline.matchers.neural.matcher import margins, train_transformer
-from machop_pipeline.matchers.neural.settings import preset
+from machop_pipeline.matchers.neural.settings import TransformerSettings, preset
 from machop_pipeline.matchers.neural.trainer import Labelled, best_f1
 from machop_pipeline.runtime.device import AUTO
+from machop_pipeline.runtime.records import pair_table
 from machop_pipeline.runtime.settings import TaskSettings, TrainingSettings
 from machop_pipeline.stages.outputs import settle
 
@@ -46,8 +47,8 @@ ABLATIONS = {
     "no adversarial": {"adversarial": 0},
 }
 # Percent of the training pairs, and the epochs of a model that has only those to learn from.
-SHARES = {5: {"transformer": 5, "network": 15}, 25: {"transformer": 2, "network": 6}}
-PAPER_PAIRS, PAPER_TESTED = 128, 200
+SHARES = {5: 15, 25: 6}
+PAPER_PAIRS, PAPER_TESTED = 64, 150
 READING_SECONDS: dict[str, float] = {}
 
 task = cache(cascade.load)
@@ -173,6 +174,31 @@ def pooled() -> None:
         record("dame", f"pooled/{name}", **figures)
 
 
+def pooled_transformer() -> None:
+    """The `sequenced` transformer on DAME's backbone. One fold is held out, from both models."""
+    settings, names = dame_settings(), [name for name in TWELVE if name not in ABLATED]
+    left, right, parts = [], [], []
+    for name in names:
+        given = source_of(name, pair_set(name).sides, pair_set(name).train)
+        splits = given.split(settings.pairs_per_source, np.random.default_rng(0))
+        ends = [(np.add(p["left"], len(left)), np.add(p["right"], len(right))) for p in splits]
+        parts.append([pair_table(*e, label=p["label"]) for e, p in zip(ends, splits, strict=True)])
+        left, right = [*left, *given.left], [*right, *given.right]
+    training, held_out = map(pa.concat_tables, zip(*parts, strict=True))
+    plain = _transformer_settings(settings.epochs, pooling="none")
+    model = train_transformer(left, right, training, plain, validation=held_out)
+    for name in ABLATED:
+        data = pair_set(name)
+        accepted = model.scores(*with_records(data.test, data.sides)) >= model.threshold
+        dame = alone(trained(name, others(name, names)), name)
+        record("dame", f"one fold/{name}", f1=dame, transformer_f1=f1(accepted, data.test))
+
+
+def _transformer_settings(epochs: int, **changes) -> TransformerSettings:
+    layers = dame_settings().layers
+    return preset(layers=layers, epochs=epochs, token_budget=0, learning_rate=2e-4, **changes)
+
+
 def whole_tables() -> None:
     for name in datasets.TWO_TABLES:
         known, data, figures = task(name), pair_set(name), {}
@@ -193,7 +219,8 @@ def fine_tuned() -> None:
         for name in EIGHT:
             labelled, valid = read(name, share_of_labels(name, percent)), validating(name)
             own = [ReadSource(name, labelled, valid)]
-            bare = trained(name, own, epochs=epochs["network"], adversarial=0)
+            tuning = dame_settings(tuning_epochs=epochs).for_tuning()
+            bare = trained(name, own, **asdict(tuning))
             tuned = fine_tune(adapted(name), labelled)
             cut_off = best_f1(logits(tuned, valid), valid.classes == 1)[1]
             figures = {"f1": alone(tuned, name, cut_off), "no_sources_f1": alone(bare, name)}
@@ -202,22 +229,15 @@ def fine_tuned() -> None:
 
 def transformer_alone() -> None:
     """The `sequenced` transformer on DAME's backbone, all of whose layers it trains."""
-    for percent, epochs in SHARES.items():
-        settings = preset(
-            layers=dame_settings().layers,
-            epochs=epochs["transformer"],
-            token_budget=0,
-            learning_rate=2e-4,
-        )
-        for name in EIGHT:
-            data, labels = pair_set(name), share_of_labels(name, percent)
-            asked = pa.concat_tables([labels, data.valid[:THRESHOLD_PAIRS]])
-            left, right, both = with_records(asked, data.sides)
-            model = train_transformer(left, right, both[: len(labels)], settings)
-            valid = both[len(labels) :]
-            cut_off = best_f1(model.logits(left, right, valid), np.asarray(valid["label"]) == 1)[1]
-            accepted = model.logits(*with_records(data.test, data.sides)) >= cut_off
-            record("dame", f"transformer, {percent}% of labels/{name}", f1=f1(accepted, data.test))
+    for name in EIGHT:
+        data, labels = pair_set(name), share_of_labels(name, 5)
+        asked = pa.concat_tables([labels, data.valid[:THRESHOLD_PAIRS]])
+        left, right, both = with_records(asked, data.sides)
+        model = train_transformer(left, right, both[: len(labels)], _transformer_settings(5))
+        valid = both[len(labels) :]
+        cut_off = best_f1(model.logits(left, right, valid), np.asarray(valid["label"]) == 1)[1]
+        accepted = model.logits(*with_records(data.test, data.sides)) >= cut_off
+        record("dame", f"transformer, 5% of labels/{name}", f1=f1(accepted, data.test))
 
 
 def cascade_with_labels() -> None:
@@ -267,15 +287,17 @@ def paper_form() -> None:
 def means() -> None:
     rows = saved("dame")
     groups = {"five": datasets.TWO_TABLES, "eight": EIGHT, "twelve": TWELVE}
+    only = {"ablation": ABLATED, "one fold": ABLATED, "three WDC sources": datasets.WDC}
     for table in sorted({row.partition("/")[0] for row in rows}):
-        for group, names in ({"four": ABLATED} if "ablation" in table else groups).items():
+        four = only.get(table.partition(",")[0])
+        for group, names in ({"four": four} if four else groups).items():
             if all(f"{table}/{name}" in rows for name in names):
                 figures = pd.DataFrame(rows[f"{table}/{name}"] for name in names).filter(like="f1")
                 record("dame", f"{table}/mean of {group}", **figures.dropna(axis=1).mean())
 
 
 PARTS = [zero_shot, whole_tables, fine_tuned, pooled, ablation, wdc, cascade_with_labels]
-PARTS += [paper_form, transformer_alone]
+PARTS += [paper_form, transformer_alone, pooled_transformer]
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

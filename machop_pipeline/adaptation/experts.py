@@ -12,7 +12,7 @@ from machop_pipeline.adaptation.clues import CLUES
 from machop_pipeline.matchers.neural.networks import Batch, Encoder
 
 WIDTH, _HEADS = 64, 4
-_DROPOUT, _MEANING_DROPOUT = 0.1, 0.7
+_DROPOUT = 0.1
 _HIDDEN = -1e4  # an attention score that half precision can hold
 
 
@@ -49,13 +49,12 @@ class Comparison(nn.Module):
         )
         self.norm = nn.LayerNorm(WIDTH)
 
-    def forward(self, states: Tensor, batch: Batch) -> Compared:
+    def forward(self, states: Tensor, batch: Batch, meaning_dropout: float) -> Compared:
         sides, attributes = batch["sides"], batch["attributes"]
         meaning, likeness = states.float().split([states.shape[-1] - 1, 1], dim=-1)
-        # Often left without the words' meaning, it cannot come to rely on a source's vocabulary.
         meant = self.meaning(meaning)
         if self.training:
-            meant = meant * (torch.rand_like(likeness) > _MEANING_DROPOUT) / (1 - _MEANING_DROPOUT)
+            meant = meant * (torch.rand_like(likeness) > meaning_dropout) / (1 - meaning_dropout)
         terms = self.clues(torch.cat([batch["clues"].float(), likeness], dim=-1) * 2 - 1) + meant
         same_side, same_name = (one[:, :, None] == one[:, None] for one in (sides, attributes))
         relation = torch.stack(

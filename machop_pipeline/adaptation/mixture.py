@@ -46,7 +46,7 @@ class Mixture(Sequenced):
         if not self.shared:
             return torch.stack([model(batch)[:, 0] for model in (self.encoder, *self.experts)], 1)
         states = batch["states"] if "states" in batch else term_states(self.encoder, batch)
-        compared = self.comparison(states, batch)
+        compared = self.comparison(states, batch, self.settings.meaning_dropout)
         return torch.stack([model(compared) for model in (self.general, *self.experts)], 1)
 
     def attend(self, embeddings: Tensor, dropped: Tensor | None = None) -> tuple[Tensor, Tensor]:

@@ -26,6 +26,8 @@ class DameSettings(TransformerSettings):
     tuning_epochs: int = 6
     meta_target: float = 1.0  # the weights of two of the losses
     adversarial: float = 0.001
+    # How often a term goes without its meaning, so that no source's vocabulary is relied on.
+    meaning_dropout: float = 0.7
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,6 +36,12 @@ class DameSettings(TransformerSettings):
         for name, least in _LEAST.items():
             if not (value := getattr(self, name)) >= least:
                 raise InputError(f"{name} cannot be {value}. Give {least} or more.")
+        if not 0 <= self.meaning_dropout < 1:
+            raise InputError(f"meaning_dropout cannot be {self.meaning_dropout}. Try 0.7.")
+
+    def for_tuning(self) -> DameSettings:
+        """The target's own vocabulary is worth learning, and there is no other domain to hide."""
+        return replace(self, epochs=self.tuning_epochs, adversarial=0, meaning_dropout=0.3)
 
 
 _PAPER = DameSettings(

@@ -145,18 +145,12 @@ def fine_tune(
     """A copy that has learnt from the target's labels, as `adapted.reader` read them."""
     frozen = adapted.network.encoder if adapted.network.shared else None
     network = deepcopy(adapted.network, {id(frozen): frozen})
-    settings = replace(
-        adapted.settings,
-        epochs=adapted.settings.tuning_epochs,
-        learning_rate=adapted.settings.learning_rate / 2,
-        adversarial=0,
-    )
-    network.settings = settings
+    network.settings = adapted.settings.for_tuning()
     summary, _ = fit(
         network,
         replace(labelled, examples=in_domain(labelled.examples, len(adapted.sources))),
         None,
-        settings,
+        network.settings,
         seed=seed,
         device=device,
         checkpoints=checkpoints,

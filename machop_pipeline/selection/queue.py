@@ -48,7 +48,7 @@ def label_queue(
         log.warning(
             f"The strategy {strategy} needs a trained transformer, and this task has none, so "
             f"{DEFAULT_STRATEGY} chose the pairs to label. Label some, then set matcher to "
-            "sequenced or siamese."
+            "sequenced or siamese, or list sources."
         )
         strategy = DEFAULT_STRATEGY
     rng = np.random.default_rng([seed, len(labels)])
