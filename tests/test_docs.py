@@ -195,16 +195,14 @@ def test_the_example_asset_joins_the_pipeline(finished, monkeypatch):
     assert finished.status()["counts"]["filled_attributes"] == {"attributes": 5}
 
 
-def test_the_example_blocker_finds_duplicates(project):
+def test_the_example_blocker_works_as_shown(project):
     Path("own.py").write_text(block_with("docs/settings.md", "def alphabetical_neighbours").text)
-    rules = {"function": "own.py:alphabetical_neighbours"}
+    shown = yaml.safe_load(block_with("docs/settings.md", "own.py:alphabetical_neighbours").text)
 
-    match("suppliers.csv", blocking={"rules": rules}, out="out")
+    found = match("suppliers.csv", **shown).matches
 
-    found, true = (
-        {*map(frozenset, pairs_of(f))} for f in ("out/matches.csv", "supplier_answers.csv")
-    )
-    assert len(found & true) > max(len(true) / 2, 0.9 * len(found))
+    pairs = set(map(frozenset, found[["left_id", "right_id"]].to_numpy()))
+    assert pairs == set(map(frozenset, pairs_of("supplier_answers.csv")))
 
 
 def test_the_example_serializer_rewrites_a_record(project):

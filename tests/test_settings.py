@@ -66,12 +66,3 @@ def test_mistake_is_named_in_one_line(tmp_path, extra, said):
 def test_bad_keyword_is_an_input_error():
     with pytest.raises(InputError, match="matcher: 'huge' is not valid"):
         task_settings(matcher="huge")
-
-
-def test_every_example_in_the_manual_loads(tmp_path):
-    page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text()
-    examples = re.findall(r"```yaml\n(.*?)```", page, re.S)
-    assert examples
-    for example in examples:
-        indented = "".join(f"    {line}\n" for line in example.splitlines())
-        assert load(tmp_path, example if "tasks:" in example else TASK + indented).tasks
