@@ -72,7 +72,7 @@ def opened():
 
 
 def test_a_few_seeded_kills_are_survived():
-    command = [sys.executable, "-m", "benchmarks.kills", "match", "label-change", "--kills=3"]
+    command = [sys.executable, "-m", "benchmarks.kills", "match", "--kills=3"]
     done = subprocess.run([*command, "--no-save"], cwd=CHECKOUT, capture_output=True, text=True)
 
     assert "Survived 3 of 3" in done.stdout, done.stdout + done.stderr
