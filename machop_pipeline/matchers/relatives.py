@@ -1,11 +1,12 @@
-"""Tells, with no labels, the members of one household, and namesakes, from the records of one person.
+"""Tells relatives and namesakes from the records of one person, with no labels.
 
 Relatives share a surname and an address, and are each other's best partner, so they pass for
 matches. But typing errors strike columns independently, while relatives differ in their given
 name and in their birth date, sex or occupation all at once. Where far more of the accepted pairs
 differ in both than independence allows, those pairs are different people.
 
-One of the two columns must hold a name or a birth date: whoever moves changes street and postcode at once too.
+One of the two columns must hold a name or a birth date, since whoever moves changes street and
+postcode at once too.
 """
 
 from __future__ import annotations
