@@ -241,10 +241,9 @@ def transformer_alone() -> None:
 
 
 def cascade_with_labels() -> None:
-    for percent in SHARES:
-        for name in datasets.TWO_TABLES:
-            figures = on_test_pairs(name, False, share_of_labels(name, percent))
-            record("dame", f"cascade, {percent}% of labels/{name}", **figures)
+    for name in datasets.TWO_TABLES:
+        figures = on_test_pairs(name, False, share_of_labels(name, 5))
+        record("dame", f"cascade, 5% of labels/{name}", **figures)
 
 
 def ablation() -> None:

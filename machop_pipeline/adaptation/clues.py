@@ -69,10 +69,10 @@ class Terms:
         shares = np.bincount(self.attribute, found * weight, len(names)) / np.maximum(
             np.bincount(self.attribute, weight, len(names)), 1e-9
         )
-        columns = [
+        columns: list[NDArray] = [
             held,
-            [False, *runs][: len(keys)],
-            [*runs, False][: len(keys)],
+            np.append(False, runs)[: len(keys)],
+            np.append(runs, False)[: len(keys)],
             (1 - found) * self.rarity,
             found * self.rarity,
             self._nearest_number(other),
@@ -151,7 +151,8 @@ def _terms(record: Tokenized) -> tuple[list[Term], NDArray, NDArray]:
     attributes = np.searchsorted(record.bounds, in_value[first], side="right") - 1
     texts = [record.words[word] for word in words.tolist()]
     stretches = np.cumsum([text[:1].isspace() for text in texts]).tolist()
-    terms, of_word, of_term = [], np.full(len(record.words), -1), []
+    terms: list[Term] = []
+    of_word, of_term = np.full(len(record.words), -1), []
     for _, group in groupby(range(len(texts)), stretches.__getitem__):
         members = list(group)
         if (term := term_of("".join(texts[member] for member in members).strip())).key:

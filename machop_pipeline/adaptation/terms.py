@@ -70,7 +70,7 @@ def count_terms(records: Sequence[Record], serializer: Serializer | None = None)
     keys: list[str] = []
     values = defaultdict(list)
     for row in rows.tolist():
-        held = set()
+        held: set[str] = set()
         for name, pieces in serialize(records[row], serializer).items():
             terms = [key for text in _value_words(pieces) if (key := term_of(text).key)]
             values[name].append(value_key(terms))
