@@ -43,8 +43,9 @@ from machop_pipeline.stages.outputs import settle
 ABLATED = ["abt-buy", "amazon-google", "walmart-amazon", "dblp-scholar"]
 ABLATIONS = {
     "default": {},
-    "no meta-target": {"meta_target": 0},
-    "no adversarial": {"adversarial": 0},
+    "meta-target": {"meta_target": 1},
+    "adversarial": {"adversarial": 0.001},
+    "both": {"meta_target": 1, "adversarial": 0.001},
 }
 # Percent of the training pairs, and the epochs of a model that has only those to learn from.
 SHARES = {5: 15, 25: 6}
@@ -165,7 +166,7 @@ def one_model(name: str) -> AdaptedMatcher:
         return Labelled(examples, np.concatenate([part.classes for part in parts]))
 
     training, held_out = zip(*((s.training, s.held_out) for s in others(name)), strict=True)
-    return trained(name, [ReadSource("pooled", joined(training), joined(held_out))], adversarial=0)
+    return trained(name, [ReadSource("pooled", joined(training), joined(held_out))])
 
 
 def pooled() -> None:
@@ -268,7 +269,7 @@ def paper_form() -> None:
     sources = [source_of(n, pair_set(n).sides, pair_set(n).train[:PAPER_PAIRS]) for n in names]
     unlabelled = target_of(data.sides, data.train[: PAPER_PAIRS // 8])
     small = dame_settings("paper", epochs=1, batch_size=8, learning_rate=3e-5, max_length=64)
-    for settings in (dame_settings(), small):
+    for settings in (dame_settings(meta_target=1, adversarial=0.001), small):
         start = time.process_time()
         model = adapt(sources, unlabelled, settings)
         seconds = time.process_time() - start

@@ -35,7 +35,7 @@ from machop_pipeline.selection.queue import label_queue
 from machop_pipeline.selection.strategies import STRATEGIES
 
 CPU = Device("cpu", "fp32")
-SMALL = dame_settings(batch_size=16, max_length=32)
+SMALL = dame_settings(batch_size=16, max_length=32, meta_target=1, adversarial=0.001)
 ROWS = np.arange(60)
 LABELS = ROWS % 2
 

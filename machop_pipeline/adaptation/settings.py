@@ -24,8 +24,9 @@ class DameSettings(TransformerSettings):
     token_budget: int = 0
     pairs_per_source: int = 1500  # 0 for all
     tuning_epochs: int = 6
-    meta_target: float = 1.0  # the weights of two of the losses
-    adversarial: float = 0.001
+    # The weights of two of the losses. Neither helped the shared form on validation pairs.
+    meta_target: float = 0.0
+    adversarial: float = 0.0
     # How often a term goes without its meaning, so that no source's vocabulary is relied on.
     meaning_dropout: float = 0.7
 
@@ -56,6 +57,8 @@ _PAPER = DameSettings(
     learning_rate=1e-5,
     pairs_per_source=0,
     tuning_epochs=3,
+    meta_target=1.0,
+    adversarial=0.001,
 )
 
 
