@@ -26,10 +26,9 @@ def drafts_in(folder: Path, destination: Path) -> Iterator[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         remove_abandoned(folder)
-        with (
-            tempfile.TemporaryDirectory(prefix=PREFIX, dir=folder) as scratch,
-            FileLock(Path(scratch, "lock")),
-        ):
+        # Once its lock is free, another writer may be removing it too.
+        draft = tempfile.TemporaryDirectory(prefix=PREFIX, dir=folder, ignore_cleanup_errors=True)
+        with draft as scratch, FileLock(Path(scratch, "lock")):
             Path(scratch, "files").mkdir()
             yield Path(scratch, "files")
     except Exception as error:
@@ -71,7 +70,7 @@ def remove_abandoned(folder: Path) -> None:
         with suppress(OSError):  # in use, someone else's, or just finished
             if (draft / "files").is_dir():
                 with FileLock(draft / "lock", timeout=0):
-                    shutil.rmtree(draft / "files")
-                shutil.rmtree(draft)
+                    shutil.rmtree(draft / "files", ignore_errors=True)
+                shutil.rmtree(draft, ignore_errors=True)
             elif time.time() - draft.stat().st_mtime > SECONDS_TO_LOCK:
                 shutil.rmtree(draft)
