@@ -23,11 +23,17 @@ class Located:
 
 def rows_of(ids: pa.Array | pa.ChunkedArray, collection: Collection) -> NDArray[np.int32]:
     """The row of each id, or -1."""
-    rows = pc.index_in(ids, collection.ids)
-    if rows.null_count:  # two programs may compose one accent differently
-        wanted, held = (pc.utf8_normalize(texts, "NFC") for texts in (ids, collection.ids))
-        rows = pc.coalesce(rows, pc.index_in(wanted, held))
-    return np.array(rows.fill_null(-1), np.int32)
+    rows = _rows_among(ids, collection.ids)
+    if (rows < 0).any():  # two programs may compose one accent differently
+        composed = (pc.utf8_normalize(texts, "NFC") for texts in (ids, collection.ids))
+        rows = np.where(rows < 0, _rows_among(*composed), rows)
+    return rows
+
+
+def _rows_among(ids: pa.Array | pa.ChunkedArray, held: pa.Array) -> NDArray[np.int32]:
+    """Only the few wanted ids go into a hash table."""
+    named = np.flatnonzero(pc.is_in(held, pc.unique(ids)))
+    return np.append(named, -1)[pc.index_in(ids, held.take(named)).fill_null(-1)].astype(np.int32)
 
 
 def locate_labels(labels: pa.Table, sides: Sides) -> Located:
