@@ -49,7 +49,8 @@ ABLATIONS = {
 }
 # Percent of the training pairs, and the epochs of a model that has only those to learn from.
 SHARES = {5: 15, 25: 6}
-PAPER_PAIRS, PAPER_TESTED = 64, 150
+PAPER_PAIRS, PAPER_TESTED = 600, 500
+SEEDS = 3
 READING_SECONDS: dict[str, float] = {}
 
 task = cache(cascade.load)
@@ -78,8 +79,9 @@ tested = cache(lambda name: read(name, pair_set(name).test))
 validating = cache(lambda name: read(name, pair_set(name).valid[:THRESHOLD_PAIRS]))
 
 
-def trained(name: str, sources: list[ReadSource], **changes) -> AdaptedMatcher:
+def trained(name: str, sources: list[ReadSource], seed: int = 0, **changes) -> AdaptedMatcher:
     (reader, unlabelled), changed = target(name), copy(adapter())
+    changed.seed = seed
     changed.settings, start = replace(changed.settings, **changes), time.process_time()
     model = changed.train(sources, reader, unlabelled)
     model.summary["seconds"] = time.process_time() - start
@@ -152,13 +154,13 @@ def _cost(name: str) -> None:
         pairs=adapted(name).summary["pairs"],
         reading_seconds=sum(READING_SECONDS[other.name] for other in others(name)),
         training_seconds=adapted(name).summary["seconds"],
-        one_model_training_seconds=one_model(name).summary["seconds"],
+        one_model_training_seconds=one_model(name, 0).summary["seconds"],
         megabytes=megabytes,
     )
 
 
 @cache
-def one_model(name: str) -> AdaptedMatcher:
+def one_model(name: str, seed: int) -> AdaptedMatcher:
     """The same network and pairs, with the sources pooled into one."""
 
     def joined(parts: list[Labelled]) -> Labelled:
@@ -166,13 +168,17 @@ def one_model(name: str) -> AdaptedMatcher:
         return Labelled(examples, np.concatenate([part.classes for part in parts]))
 
     training, held_out = zip(*((s.training, s.held_out) for s in others(name)), strict=True)
-    return trained(name, [ReadSource("pooled", joined(training), joined(held_out))])
+    return trained(name, [ReadSource("pooled", joined(training), joined(held_out))], seed)
 
 
 def pooled() -> None:
+    """Over several seeds, since the two differ by about as much as two seeds do."""
     for name in TWELVE:
-        figures = {"f1": alone(adapted(name), name), "pooled_f1": alone(one_model(name), name)}
-        record("dame", f"pooled/{name}", **figures)
+        mixtures = [adapted(name), *(trained(name, others(name), s) for s in range(1, SEEDS))]
+        ours = [alone(model, name) for model in mixtures]
+        theirs = [alone(one_model(name, seed), name) for seed in range(SEEDS)]
+        by_seed = {f"lead_f1_{seed}": ours[seed] - theirs[seed] for seed in range(SEEDS)}
+        record("dame", f"pooled/{name}", f1=np.mean(ours), pooled_f1=np.mean(theirs), **by_seed)
 
 
 def pooled_transformer() -> None:
@@ -268,8 +274,8 @@ def paper_form() -> None:
     data, tested_pairs = pair_set(name), pair_set(name).test[:PAPER_TESTED]
     sources = [source_of(n, pair_set(n).sides, pair_set(n).train[:PAPER_PAIRS]) for n in names]
     unlabelled = target_of(data.sides, data.train[: PAPER_PAIRS // 8])
-    small = dame_settings("paper", epochs=1, batch_size=8, learning_rate=3e-5, max_length=64)
-    for settings in (dame_settings(meta_target=1, adversarial=0.001), small):
+    small = dame_settings("paper", epochs=1, learning_rate=3e-5, max_length=96)
+    for settings in (dame_settings(), small):
         start = time.process_time()
         model = adapt(sources, unlabelled, settings)
         seconds = time.process_time() - start

@@ -115,10 +115,13 @@ def moved_by(model, loss, domain=1):
     names = [n.split(".") for n, w in network.named_parameters() if np.any(np.asarray(w.grad))]
     network.zero_grad()
     parts = {".".join(name[: 1 + name[1].isdigit()]) for name in names}
-    # Every light model stands on the comparison, and the paper's global model is its encoder.
-    assert ("comparison" in parts) == (network.shared and bool(parts))
+    # Each light model stands on a comparison, and the paper's global model is its encoder.
+    beneath = {"general": 0, "experts.0": 1, "experts.1": 2, "experts.2": 0}
+    comparisons = {part for part in parts if part.startswith("comparisons")}
+    if network.shared:
+        assert comparisons == {f"comparisons.{beneath[part]}" for part in parts & beneath.keys()}
     assert not (network.shared and "encoder" in parts)
-    return {"general" if part == "encoder" else part for part in parts} - {"comparison"}
+    return {"general" if part == "encoder" else part for part in parts} - comparisons
 
 
 def global_loss(network, embeddings, domains, classes):

@@ -1,4 +1,4 @@
-"""The shared form: one frozen backbone, a comparison of terms, and a light expert a domain."""
+"""The shared form: one frozen backbone, comparisons of terms, and a light expert a domain."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from itertools import cycle
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from machop_pipeline.matchers.neural.pooling import Schema
 UNLABELLED = -100  # the class that cross-entropy passes over
 _DISCRIMINATOR_RATE = 0.05
 _EXPERT_DROPOUT = 0.6
+_COMPARISONS = 3  # at most. Experts that all stand on one make the same mistakes.
 
 
 class Mixture(Sequenced):
@@ -30,7 +32,9 @@ class Mixture(Sequenced):
         width = WIDTH if self.shared else encoder.width
         if self.shared:
             encoder.requires_grad_(False)
-            self.comparison, self.general = Comparison(encoder.width), LightExpert()
+            count = min(sources, _COMPARISONS)
+            self.comparisons = nn.ModuleList(Comparison(encoder.width) for _ in range(count))
+            self.general = LightExpert()
         self.experts = nn.ModuleList(
             LightExpert() if self.shared else deepcopy(encoder) for _ in range(sources)
         )
@@ -46,8 +50,9 @@ class Mixture(Sequenced):
         if not self.shared:
             return torch.stack([model(batch)[:, 0] for model in (self.encoder, *self.experts)], 1)
         states = batch["states"] if "states" in batch else term_states(self.encoder, batch)
-        compared = self.comparison(states, batch, self.settings.meaning_dropout)
-        return torch.stack([model(compared) for model in (self.general, *self.experts)], 1)
+        compared = [one(states, batch, self.settings.meaning_dropout) for one in self.comparisons]
+        dealt = zip((self.general, *self.experts), cycle(compared), strict=False)
+        return torch.stack([model(terms) for model, terms in dealt], 1)
 
     def attend(self, embeddings: Tensor, dropped: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The mixed embedding, and the weight of each expert. `dropped` is (pairs, K) or (K)."""

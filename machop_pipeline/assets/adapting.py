@@ -42,7 +42,7 @@ def _recipe(bench: Workbench) -> Any:
     grows=True,
 )
 def adapted_model(step: Step) -> Result:
-    """DAME, trained on the sources' labels and this task's unlabelled candidates."""
+    """DAME, trained on the sources' labels, and on none of this task's."""
     from machop_pipeline.blocking.candidates import candidates_of
     from machop_pipeline.stages.models import adapt_model
 
