@@ -112,6 +112,23 @@ def test_a_run_is_full_where_it_must_be(finished, listings, settings, why):
     assert why in finished.status()["counts"]["processed_entries"]["full run"]
 
 
+def test_a_run_is_full_when_a_column_of_one_value_gets_a_second(finished):
+    for country in ("UK", np.where(LISTINGS.index < 5, "France", "UK")):
+        write(LISTINGS.assign(country=country))
+        launch(finished, "raw_collections", "processed_entries")
+
+    assert "columns" in finished.status()["counts"]["processed_entries"]["full run"]
+
+
+def test_a_labels_record_that_arrives_retrains_even_if_another_leaves(finished):
+    once = LABELS.right_id.drop_duplicates(keep=False).tolist()
+    for absent, is_kept in ((once[0], True), (once[1], False)):
+        write(LISTINGS.drop(LATE.index).query("id != @absent"))
+        finished.run()
+
+        assert ("kept" in finished.status()["counts"]["trained_matcher"]) == is_kept, absent
+
+
 def test_ids_outlast_the_artifacts_and_a_project_without_history_keeps_them(finished):
     ids = cluster_ids()
     for gone in ("machop-labels/clusters", "out"):

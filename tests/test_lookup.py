@@ -77,3 +77,17 @@ def test_a_related_model_ranks_by_meaning(tmp_path):
 
     assert lookup.find({"text": "Software Engineer"}).id[0] == "b"
     assert lookup.find({"text": "Baker"}, side="right").id[0] == "cook"
+
+
+def test_a_row_of_a_nullable_frame_is_a_record_and_other_things_are_refused(firms):
+    frame, _, model = firms
+    lookup, record = Lookup(frame, model=model), as_records(frame[:1])[0]
+    empty = frame.columns[-1]
+
+    with_na = lookup.find(pd.Series(record | {empty: pd.NA}))
+
+    assert with_na.equals(lookup.find(record | {empty: None}))
+    with pytest.raises(InputError, match="is a str"):
+        lookup.find("abc")
+    with pytest.raises(InputError, match="count is -1"):
+        lookup.find(record, count=-1)

@@ -216,3 +216,11 @@ def test_captions_over_groups_of_columns_are_not_the_header(tmp_path):
 
     assert shops.ids.to_pylist() == ["007"]
     assert shops.attributes.column_names == ["name", "town", "sales"]
+
+
+def test_one_column_of_values_with_unquoted_commas_keeps_its_header_and_every_row(read):
+    records = read("names.csv", "Kunde\nLee, Ann\nRay, Bob\nDay, Zoe\n").records()
+
+    assert records == [{"Kunde": name} for name in ("Lee, Ann", "Ray, Bob", "Day, Zoe")]
+    titled = read("titled.csv", "Clients\nname, town\nAnn, Ely\nBob, Rye\n")
+    assert (titled.attributes.column_names, len(titled)) == (["name", "town"], 2)

@@ -51,7 +51,7 @@ class Lookup:
         matcher = load_matcher(Path(model), self._task, self._place.root)
         self._matcher = replace(matcher, light=matcher.light.without_context())
         self._topics = load_topics(Path(model), self._task) if matcher.transformer else None
-        self._raw = Sides(*(_sample(side) for side in (raw.left, raw.right) if side is not None))
+        self._raw = Sides(*map(_sample, raw.collections))
         self._resumes = resume_sides(raw, self._task.processors.resumes)
         self._respelled = [_respelled(side) for side in (self._raw.left, self._raw.partner)]
         processed = process(raw, self._task, Path())
@@ -67,6 +67,10 @@ class Lookup:
         """
         if side not in ("left", "right"):
             raise InputError(f"side is {side!r}. Give left or right.")
+        if count < 0:
+            raise InputError(f"count is {count}. Give 0 or more.")
+        if not hasattr(record, "keys"):
+            raise InputError(f"the record is a {type(record).__name__}. Give a dict of its values.")
         on_right = side == "right" or self._raw.single
         held = "left" if self._raw.single else side
         conventions = self._conventions.get(held, {})

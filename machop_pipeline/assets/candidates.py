@@ -145,9 +145,17 @@ def processed_entries(step: Step) -> Result:
     )
 
 
-def _filled_columns(sides: Sides) -> list[list[str]]:
-    tables = (records.attributes for records in named_sides(sides).values())
-    return [sorted(n for n in t.column_names if t[n].null_count < len(t)) for t in tables]
+def _filled_columns(sides: Sides) -> list[list[tuple[str, bool]]]:
+    """Each with whether it holds one value throughout, since such a column is not compared."""
+
+    def is_constant(column: pa.ChunkedArray) -> bool:
+        first = column[pc.index(column.is_valid(), True).as_py()]
+        return pc.all(pc.equal(column, first)).as_py()
+
+    return [
+        [(n, is_constant(t[n])) for n in sorted(t.column_names) if t[n].null_count < len(t)]
+        for t in (records.attributes for records in sides.collections)
+    ]
 
 
 def _grow(step: Step, keys: list[Hashes], terms: str) -> tuple[dict[str, Any], str | None]:

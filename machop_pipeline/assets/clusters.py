@@ -60,6 +60,7 @@ def clusters(step: Step) -> Result:
     # Beside the labels, since it cannot be computed again either.
     path = step.labels.path.parent / "clusters" / f"{step.task.name}.safetensors"
     before = History.load(path) if path.exists() else _of_last_run(step)
+    before = before.renamed(step.editions_since(step.current("clusters")))
     history = before.followed_by(identities(records, step.raw), np.asarray(records["cluster"]))
     history.save(path)
     ids = history.clusters[: len(records)]

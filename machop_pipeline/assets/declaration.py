@@ -21,6 +21,7 @@ from machop_pipeline.runtime.settings import TaskSettings
 
 if TYPE_CHECKING:
     from machop_pipeline.processing.corpus import Corpus
+    from machop_pipeline.processing.successors import Edition
     from machop_pipeline.stages.growing import Renumbering
     from machop_pipeline.stages.preparing import Workplace
 
@@ -89,6 +90,22 @@ class Step(Workbench):
         """From the rows of `earlier` to today's."""
         assert self.earlier
         return generations.renumbering(self.earlier, self.upstream["processed_entries"])
+
+    def editions_since(self, earlier: Artifact | None) -> list[tuple[Edition, Edition]]:
+        """Each collection as that version saw it and as it is, if it has changed and is kept."""
+        from machop_pipeline.processing.successors import Edition
+
+        def kept(asset: str, version: str) -> Artifact | None:
+            is_todays = version == self.upstream[asset].data_version
+            return None if is_todays else self.artifacts.version(self.task.name, asset, version)
+
+        processed = earlier and kept("processed_entries", earlier.facts["records"])
+        raw = processed and kept("raw_collections", processed.facts["lineage"]["raw_collections"])
+        if not (processed and raw) or raw.holds("right") == self.raw.single:
+            return []
+        then = map(Edition, raw.read_sides().collections, processed.read_sides().collections)
+        now = map(Edition, self.raw.collections, self.sides.collections)
+        return list(zip(then, now, strict=True))
 
     def is_behind(self, artifact: Artifact) -> bool:
         lineage = artifact.facts["lineage"].items()

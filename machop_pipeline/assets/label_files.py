@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -24,6 +24,9 @@ from machop_pipeline.runtime.errors import InputError
 from machop_pipeline.runtime.files import until_changed
 from machop_pipeline.runtime.label_store import STORED, pair_of
 from machop_pipeline.runtime.records import Sides
+
+if TYPE_CHECKING:
+    from machop_pipeline.labels.renaming import Renaming
 
 _read = until_changed(read_typed)
 
@@ -90,6 +93,11 @@ class LabelFile(_Remembered):
         self._remember("labels", typed)
         return count
 
+    def rename(self, renaming: Renaming) -> None:
+        if seen := self._recall("labels", []):
+            both = zip(seen, renaming.renamed([row["stored"] for row in seen]), strict=True)
+            self._remember("labels", [row | {"stored": stored} for row, stored in both])
+
     def _typed(self) -> list[Row]:
         return _read(self.path).to_pylist() if self.path else []
 
@@ -126,7 +134,7 @@ class ReviewSheet(_Remembered):
         self.take_in(anchors)
         if typed is not None:  # the sheet may have come from another project
             store.add(task, anchors.anchor(typed), only_new=True)
-        change, given = store.last_change(task), anchors.follow(store.current(task))
+        change, given = store.last_change(task), anchors.follow_stored(store.current(task))
         edition = change.sequence if change else 0
         with publishing(self.path.parent, typed) as out:
             write(labels=given, path=out / REVIEW, anchors=anchors, edition=edition)
@@ -151,8 +159,22 @@ def take_in_edits(bench: Workbench, raw: Sides) -> int:
     return LabelFile(bench).take_in(anchors) + ReviewSheet(bench).take_in(anchors)
 
 
+def follow_renamed_records(step: Step) -> None:
+    """Since the labels were last looked up, their records' files may have been saved anew."""
+    sheet, anchors = ReviewSheet(step), Anchors(step.raw)
+    if not (step.labels.last_change(step.task.name) or sheet.edits()):
+        return
+    if editions := step.editions_since(step.current("labels")):
+        from machop_pipeline.labels.renaming import Renaming
+
+        if renaming := Renaming(editions, anchors):
+            sheet.take_in(anchors)  # under the old names
+            renaming.apply(step.labels, step.task.name)
+            LabelFile(step).rename(renaming)
+
+
 def standing_labels(bench: Workbench, raw: Sides) -> pa.Table:
-    return Anchors(raw).follow(bench.labels.current(bench.task.name))
+    return Anchors(raw).follow_stored(bench.labels.current(bench.task.name))
 
 
 def publish_review(step: Step, write: Callable[..., None]) -> None:

@@ -16,7 +16,13 @@ from machop_pipeline.assets.checks import Check, between, unique
 from machop_pipeline.assets.declaration import Result, Step, Workbench, asset
 from machop_pipeline.assets.features import load_features, load_prior
 from machop_pipeline.assets.fingerprints import function_digests, model_digest
-from machop_pipeline.assets.label_files import pending_edits, standing_labels, take_in_edits
+from machop_pipeline.assets.generations import GROWTH
+from machop_pipeline.assets.label_files import (
+    follow_renamed_records,
+    pending_edits,
+    standing_labels,
+    take_in_edits,
+)
 from machop_pipeline.assets.previews import ROWS
 from machop_pipeline.assets.text import structured_records, topics_of
 from machop_pipeline.labels.locate import Located, locate_labels, with_ids
@@ -61,6 +67,7 @@ def _label_state(bench: Workbench) -> Any:
 )
 def labels(step: Step) -> Result:
     """One row per labelled pair: a snapshot of the label store, edited label files included."""
+    follow_renamed_records(step)
     take_in_edits(step, step.raw)
     state = _label_state(step)
     located = locate_labels(standing_labels(step, step.raw), step.sides)
@@ -216,11 +223,12 @@ def trained_matcher(step: Step) -> Result:
 
     settings, pairs = step.settings, step.read("training_set")
     step.draft.write(training_pairs=pairs[:ROWS])
-    notes = {"lesson": _lesson(step), "usable": len(step.read("labels"))}
-    if step.earlier:
-        then = step.earlier.facts["notes"]
+    notes, unused = {"lesson": _lesson(step)}, step.read("labels", "unknown").select(IDS)
+    step.draft.part(GROWTH).write(unused=unused)
+    if step.earlier and step.earlier.facts["notes"]["lesson"] == notes["lesson"]:
         # A label whose record has only now arrived is as good as a new one.
-        if then["lesson"] == notes["lesson"] and then["usable"] >= notes["usable"]:
+        arrived = step.earlier.part(GROWTH).read("unused").join(unused, IDS, join_type="left anti")
+        if not len(arrived):
             return _kept_matcher(step, step.earlier)
     model = train_model(
         settings,

@@ -33,7 +33,7 @@ class Sentence:
 
 def long_attributes(sides: Sides, settings: InjectionSettings) -> list[list[str]]:
     """For each side, the attributes to split. Resumes have their structure already."""
-    collections = [sides.left] if sides.right is None else [sides.left, sides.right]
+    collections = sides.collections
     for name in settings.attributes:
         if not any(find_column(records.attributes, name) for records in collections):
             attribute_values(sides.left, name, "injection.attributes")

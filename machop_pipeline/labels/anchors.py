@@ -14,6 +14,10 @@ from machop_pipeline.runtime.records import Collection, Sides
 
 # A label whose record is gone shows this and the hash, never a row number that is another's now.
 GONE = "gone:"
+# In place of a hash: the id is a real one, and never to be read as a row number.
+BY_ID = ""
+_LAPSED = f"{GONE}id:"  # before a real id, in a collection that has lost its id column
+_GONE_HASH = rf"^{GONE}[0-9a-f]{{24}}-\d+$"
 _SIDES = ("left", "right")
 
 
@@ -44,12 +48,26 @@ class Anchors:
         stored = conformed(labels, STORED)
         columns = {name: stored[name] for name in LABELS.names}
         for side, collection in self._sides():
-            hashes = pc.coalesce(stored[f"{side}_hash"], _gone_hashes(stored[f"{side}_id"]))
+            ids, hashes = stored[f"{side}_id"], stored[f"{side}_hash"]
+            if collection.ids_are_row_numbers:
+                is_lapsed = pc.and_not(pc.equal(hashes, BY_ID), pc.starts_with(ids, GONE))
+                lapsed = pc.binary_join_element_wise(_LAPSED, ids, "")
+                ids = pc.if_else(is_lapsed.fill_null(False), lapsed, ids)
+            else:
+                ids = _restored(ids)
+            columns[f"{side}_id"] = ids
+            hashes = pc.coalesce(_real(hashes), _gone_hashes(ids))
             if hashes.null_count < len(hashes):
                 found = collection.ids.take(pc.index_in(hashes, self._hashes_of(collection)))
                 gone = pc.binary_join_element_wise(GONE, hashes, "")
-                columns[f"{side}_id"] = pc.coalesce(found, gone, stored[f"{side}_id"])
+                columns[f"{side}_id"] = pc.coalesce(found, gone, ids)
         return pa.table(columns).cast(LABELS)
+
+    def follow_stored(self, stored: pa.Table) -> pa.Table:
+        """As `follow`, for rows of the store, where a row number never lacks its hash."""
+        columns = dict(zip(STORED.names, conformed(stored, STORED).columns, strict=True))
+        hashes = {name: columns[name].fill_null(BY_ID) for name in ("left_hash", "right_hash")}
+        return self.follow(pa.table(columns | hashes))
 
     def file_columns(self, pairs: pa.Table) -> dict[str, pa.ChunkedArray]:
         """The columns that let a file of these pairs outlive a change of row numbers.
@@ -71,7 +89,9 @@ class Anchors:
             ids, name = columns[f"{side}_id"], f"{side}_hash"
             if collection.ids_are_row_numbers and len(ids):
                 held = self._hashes_of(collection).take(pc.index_in(ids, collection.ids))
-                columns[name] = pc.coalesce(columns[name], held, _gone_hashes(ids))
+                columns[name] = pc.coalesce(columns[name], held)
+            columns[name] = pc.coalesce(_real(columns[name]), _gone_hashes(ids))
+            columns[f"{side}_id"] = _restored(ids)
         return columns
 
     def _sides(self) -> list[tuple[str, Collection]]:
@@ -85,11 +105,20 @@ class Anchors:
 
 def are_gone(followed: pa.Table) -> pa.ChunkedArray:
     """Which of the labels from `Anchors.follow` have lost a record."""
-    return pc.or_(*(_gone_hashes(followed[f"{side}_id"]).is_valid() for side in _SIDES))
+    ends = (followed[f"{side}_id"] for side in _SIDES)
+    return pc.or_(*(pc.match_substring_regex(ids, f"^{_LAPSED}|{_GONE_HASH}") for ids in ends))
+
+
+def _restored(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(ids, f"^{_LAPSED}", "")
+
+
+def _real(hashes: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(hashes, BY_ID), None, hashes)
 
 
 def _gone_hashes(ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    gone = pc.match_substring_regex(ids, rf"^{GONE}[0-9a-f]{{24}}-\d+$")
+    gone = pc.match_substring_regex(ids, _GONE_HASH)
     return pc.if_else(gone, pc.utf8_slice_codeunits(ids, len(GONE)), None)
 
 

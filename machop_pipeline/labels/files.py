@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from machop_pipeline.labels.anchors import Anchors
+from machop_pipeline.labels.anchors import BY_ID, Anchors
 from machop_pipeline.reading.cells import Sheet
 from machop_pipeline.reading.sources import Source, read_sheet
 from machop_pipeline.runtime.drafts import whole_file
@@ -144,9 +144,13 @@ def _optional(sheet: Sheet, name: str) -> pa.Array:
 
 def _hashes(sheet: Sheet, side: str, ids: pa.Array) -> pa.Array:
     parts = pc.extract_regex(_optional(sheet, f"{side}_anchor"), r"^(?P<id>\d+)@(?P<hash>.+)$")
-    return pc.if_else(
+    hashes = pc.if_else(
         pc.equal(pc.struct_field(parts, "id"), ids), pc.struct_field(parts, "hash"), None
     )
+    # Machop gives every sheet of row numbers its anchors.
+    if f"{side}anchor" in _headers(sheet):
+        return hashes
+    return pc.if_else(_optional(sheet, WRITTEN).is_valid(), BY_ID, hashes)
 
 
 def _chances(sheet: Sheet, origins: pa.Array) -> pa.Array:

@@ -75,7 +75,7 @@ def anchor_rows(
 
 
 def is_gone(stored: list[Row], anchors: Anchors) -> list[bool]:
-    return are_gone(anchors.follow(pa.Table.from_pylist(stored, STORED))).to_pylist()
+    return are_gone(anchors.follow_stored(pa.Table.from_pylist(stored, STORED))).to_pylist()
 
 
 def _anchored(rows: list[Row], anchors: Anchors) -> list[Row]:

@@ -31,7 +31,7 @@ def build_training_set(
     sides: Sides, located_pairs: pa.Table, negatives: pa.Table, seed: int
 ) -> pa.Table:
     """A pair's split depends on the seed and its ids alone, so a new label moves no old one."""
-    keyed = Sides(*(_keyed(side) for side in (sides.left, sides.right) if side is not None))
+    keyed = Sides(*map(_keyed, sides.collections))
     named = with_ids(located_pairs.select(["left", "right"]), keyed)
     ids = zip(named["left_id"].to_pylist(), named["right_id"].to_pylist(), strict=True)
     splits = [_split(seed, sorted(pair) if sides.single else list(pair)) for pair in ids]

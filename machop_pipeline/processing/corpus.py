@@ -113,7 +113,7 @@ def index_text(
 ) -> Corpus:
     """Records that are `uncounted` are indexed, but move no term's rarity. With another corpus's
     `layout`, the columns play the same parts as there."""
-    collections = [sides.left] if sides.right is None else [sides.left, sides.right]
+    collections = sides.collections
     count = sum(map(len, collections))
     # Arrow, SciPy and the kernels release the GIL.
     with ThreadPoolExecutor(pa.cpu_count()) as pool:

@@ -37,9 +37,8 @@ def extended(base: Corpus, sides: Sides, held: NDArray[np.int32]) -> Corpus:
     """The corpus of `sides`, in the base's layout. `held` is each record's number there, or -1."""
     is_added = held < 0
     is_added[0] |= not is_added.any()  # there is no corpus of no records
-    both = [sides.left] if sides.right is None else [sides.left, sides.right]
     ends = np.split(is_added, [len(sides.left)])
-    parts = [c.take(np.flatnonzero(end)) for c, end in zip(both, ends, strict=False)]
+    parts = [c.take(np.flatnonzero(end)) for c, end in zip(sides.collections, ends, strict=False)]
     added = index_text(Sides(*parts), layout=base.layout)
     records = np.where(is_added, len(base) + np.cumsum(is_added) - 1, held)
 

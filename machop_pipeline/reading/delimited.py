@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from machop_pipeline.reading import grids
 from machop_pipeline.reading.cells import Sheet
+from machop_pipeline.reading.headerless import names_columns
 from machop_pipeline.runtime import limits
 from machop_pipeline.runtime.errors import InputError
 
@@ -84,10 +85,21 @@ def _choose_dialect(text: bytes, usual: str) -> _Dialect:
         doubtful = any(map(grids.extent, rows[:header_at])) and even < 0.9 * sum(map(any, body))
         if len(header) < 2:
             return False, 0, 0
+        if header_at == 1 and _is_prose(text, delimiter, rows):
+            return False, -1, 0
         has_id = any(map(grids.ID_HEADER.fullmatch, header))
         return has_id, 0 if doubtful else even + 1, 0 if doubtful else len(header)
 
     return _Dialect(max(dict.fromkeys(f"{usual},;\t|"), key=fit))
+
+
+def _is_prose(text: bytes, delimiter: str, rows: list[list[str]]) -> bool:
+    """Whether these are one column's values, such as `Lee, Ann`, and not a table below a title."""
+    title, header, *body = rows
+    _, second_line = islice(_LINE.finditer(text), 2)
+    columns = [[row[n] for row in body if n < len(row)] for n in range(len(header))]
+    is_spaced = f"{delimiter} ".encode() in second_line[0]
+    return len(title) == 1 and is_spaced and not names_columns(header, columns)
 
 
 def _parse_regular(text: bytes, dialect: _Dialect, top: list[list[str]]) -> list[pa.Array] | None:

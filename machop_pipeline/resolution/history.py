@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from machop_pipeline.processing.identity import Hashes, content_keys, places_of, told_apart
+from machop_pipeline.processing.identity import (
+    Hashes,
+    content_keys,
+    places_of,
+    text_hashes,
+    told_apart,
+)
+from machop_pipeline.processing.successors import Edition, successors
 from machop_pipeline.resolution.cardinality import within_cardinality
 from machop_pipeline.resolution.merging import id_keys, raw_rows
 from machop_pipeline.runtime.checksums import arrays_checksum
 from machop_pipeline.runtime.drafts import whole_file
 from machop_pipeline.runtime.errors import InputError
-from machop_pipeline.runtime.records import Sides
+from machop_pipeline.runtime.records import Collection, Sides
 
 FORMAT_VERSION = 1
 MERGE, SPLIT = 0, 1
@@ -26,16 +35,18 @@ _CHANGES = ["revision", "change", "earlier_cluster", "cluster", "records"]
 
 def identities(clustered: pa.Table, raw: Sides) -> Hashes:
     """A record is known by its id, or by its content where ids are row numbers."""
-    keys, start = id_keys(clustered), 0
-    sides = [side for side in (raw.left, raw.right) if side is not None]
-    if any(side.ids_are_row_numbers for side in sides):
+    keys = id_keys(clustered)
+    if any(side.ids_are_row_numbers for side in raw.collections):
         rows = raw_rows(clustered, raw)
-        for number, side in enumerate(sides):
-            if side.ids_are_row_numbers:
-                own = (rows >= start) & (rows < start + len(side))
-                keys[own] = told_apart(content_keys(side))[rows[own] - start] + np.uint64(number)
-            start += len(side)
+        held = [_names(side) + np.uint64(n) for n, side in enumerate(raw.collections)]
+        keys[rows >= 0] = np.concatenate(held)[rows[rows >= 0]]
     return keys
+
+
+def _names(records: Collection) -> Hashes:
+    if records.ids_are_row_numbers:
+        return told_apart(content_keys(records))
+    return text_hashes(records.ids)
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,27 @@ class History:
     clusters: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     changes: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 5), np.int64))
     issued: int = 0  # no id under this is ever given to another cluster
+
+    def renamed(self, editions: Sequence[tuple[Edition, Edition]]) -> History:
+        """With each record under its name of today too, where a change of its file gave it one."""
+        history = self
+        for side, both in enumerate(editions):
+            ids = successors(*both, lambda records: pa.array(_names(records)))
+            if not len(ids[0]):
+                continue
+            old, new = (
+                _names(edition.raw)[pc.index_in(some, edition.raw.ids)] + np.uint64(side)
+                for edition, some in zip(both, ids, strict=True)
+            )
+            places = places_of(old, history.records)
+            new, places = new[places >= 0], places[places >= 0]
+            others = places_of(history.records, new) < 0
+            history = replace(
+                history,
+                records=np.append(new, history.records[others]),
+                clusters=np.append(history.clusters[places], history.clusters[others]),
+            )
+        return history
 
     def followed_by(self, records: Hashes, groups: NDArray) -> History:
         """`groups` numbers today's clusters from 0. Their records come first in the result.

@@ -26,7 +26,7 @@ def merge_records(
     on wins, whatever its case and spelling of dates or numbers. Then comes the longer value, and
     then its most usual spelling.
     """
-    typed_sides, clean_sides = _collections(raw), _collections(processed)
+    typed_sides, clean_sides = raw.collections, processed.collections
     on_right = np.asarray(pc.equal(clustered["side"], "right"))
     typed_rows = raw_rows(clustered, raw)
     clean_rows = np.asarray(clustered["row"]) + on_right * len(processed.left)
@@ -61,16 +61,12 @@ def merge_records(
 
 def raw_rows(clustered: pa.Table, raw: Sides) -> NDArray[np.int32]:
     """Each record's place, through the left collection and on into the right. -1 if unreadable."""
-    held = [text_hashes(side.ids) + np.uint64(n) for n, side in enumerate(_collections(raw))]
+    held = [text_hashes(side.ids) + np.uint64(n) for n, side in enumerate(raw.collections)]
     return places_of(id_keys(clustered), np.concatenate(held))
 
 
 def id_keys(clustered: pa.Table) -> NDArray[np.uint64]:
     return text_hashes(clustered["id"]) + np.asarray(pc.equal(clustered["side"], "right"))
-
-
-def _collections(sides: Sides) -> list[Collection]:
-    return [sides.left] if sides.right is None else [sides.left, sides.right]
 
 
 def _joined_columns(sides: list[Collection], aligned: list[list[str]]) -> list[_Names]:

@@ -99,7 +99,7 @@ def _listed_whole(sizes: NDArray) -> NDArray[np.bool_]:
 
 def _clusters(sides: Sides, groups: NDArray) -> pa.Table:
     """Clusters are numbered in the order of their first record, by side and id."""
-    ids = [side.ids.cast(pa.string()) for side in (sides.left, sides.right) if side is not None]
+    ids = [side.ids.cast(pa.string()) for side in sides.collections]
     order = np.concatenate([_text_order(part) + n * len(ids[0]) for n, part in enumerate(ids)])
     numbers = pa.array(groups[order]).dictionary_encode().indices.to_numpy()
     by_cluster = np.sort(numbers.astype(np.int64) << 32 | np.arange(len(order)))

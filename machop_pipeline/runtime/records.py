@@ -72,6 +72,10 @@ class Sides:
         return self.right is None
 
     @property
+    def collections(self) -> list[Collection]:
+        return [self.left] if self.right is None else [self.left, self.right]
+
+    @property
     def partner(self) -> Collection:
         """The collection that a pair's `right` row points into."""
         return self.left if self.right is None else self.right

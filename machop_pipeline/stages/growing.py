@@ -19,8 +19,7 @@ _FINDINGS = ("left", "right", "rank", "similarity", "in_cut")
 
 def record_keys(sides: Sides) -> list[Hashes]:
     """For each side. Ids play no part, since no pair's score depends on them."""
-    present = [side for side in (sides.left, sides.right) if side is not None]
-    return [told_apart(content_keys(side)) for side in present]
+    return [told_apart(content_keys(side)) for side in sides.collections]
 
 
 @dataclass(frozen=True)

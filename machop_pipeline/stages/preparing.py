@@ -71,12 +71,12 @@ def index_related(sides: Sides, task: TaskSettings, place: Workplace) -> Related
     """Indexes and encodes the records. Of a side that dwarfs the other, only a shortlist."""
     name = task.related.encoder
     if name == "auto":
-        name = choose_encoder([_sampled_texts(records) for records in _collections(sides)])
+        name = choose_encoder([_sampled_texts(records) for records in sides.collections])
     embedded = embedder(name, task.related.passages, place)
-    rows = [np.arange(len(records)) for records in _collections(sides)]
+    rows = [np.arange(len(records)) for records in sides.collections]
     if size := shortlist_size(sides, task):
         larger = int(len(sides.partner) > len(sides.left))
-        many, few = _collections(sides)[:: 1 - 2 * larger]
+        many, few = sides.collections[:: 1 - 2 * larger]
         rows[larger] = shortlist(many, few, size, embedded, place.executor)
         log.warning(
             f"{many.name}: only the {size:,} most promising of {len(many):,} records are ranked. "
@@ -122,10 +122,6 @@ def shortlist_size(sides: Sides, task: TaskSettings) -> int | None:
     size = max(affordable, _SHORTLISTED_A_RECORD * len(few))
     is_small = len(many) <= 2 * size or len(many) * len(few) <= task.related.all_pairs
     return None if is_small and len(many) <= MOST_ENCODED else min(size, MOST_ENCODED)
-
-
-def _collections(sides: Sides) -> list[Collection]:
-    return [sides.left] if sides.right is None else [sides.left, sides.right]
 
 
 def _sampled_texts(records: Collection) -> list[str]:

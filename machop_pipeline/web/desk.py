@@ -243,7 +243,7 @@ class Desk:
     def _latest(self) -> tuple[pa.Table, pa.Table]:
         """As stored, and with today's ids."""
         stored = self.store.latest(self.task)
-        return stored, self.shelf.snapshot.anchors.follow(stored)
+        return stored, self.shelf.snapshot.anchors.follow_stored(stored)
 
     @cached_property
     def _labelled(self) -> list[Json]:
