@@ -12,6 +12,7 @@ import time
 from copy import copy
 from dataclasses import asdict, replace
 from functools import cache
+from statistics import mean
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,11 @@ from machop_pipeline.runtime.settings import TaskSettings, TrainingSettings
 from machop_pipeline.stages.outputs import settle
 
 ABLATED = ["abt-buy", "amazon-google", "walmart-amazon", "dblp-scholar"]
+FOLDS = [
+    ABLATED,
+    ["dblp-acm", "beer", "wdc-cameras", "wdc-computers"],
+    ["itunes-amazon", "fodors-zagats", "wdc-shoes", "wdc-watches"],
+]
 ABLATIONS = {
     "default": {},
     "meta-target": {"meta_target": 1},
@@ -178,12 +184,17 @@ def pooled() -> None:
         ours = [alone(model, name) for model in mixtures]
         theirs = [alone(one_model(name, seed), name) for seed in range(SEEDS)]
         by_seed = {f"lead_f1_{seed}": ours[seed] - theirs[seed] for seed in range(SEEDS)}
-        record("dame", f"pooled/{name}", f1=np.mean(ours), pooled_f1=np.mean(theirs), **by_seed)
+        record("dame", f"pooled/{name}", f1=mean(ours), pooled_f1=mean(theirs), **by_seed)
 
 
 def pooled_transformer() -> None:
-    """The `sequenced` transformer on DAME's backbone. One fold is held out, from both models."""
-    settings, names = dame_settings(), [name for name in TWELVE if name not in ABLATED]
+    """The `sequenced` transformer on DAME's backbone. Each fold is held out from both models."""
+    for fold in FOLDS:
+        _against_transformer(fold)
+
+
+def _against_transformer(fold: list[str]) -> None:
+    settings, names = dame_settings(), [name for name in TWELVE if name not in fold]
     left, right, parts = [], [], []
     for name in names:
         given = source_of(name, pair_set(name).sides, pair_set(name).train)
@@ -194,11 +205,12 @@ def pooled_transformer() -> None:
     training, held_out = map(pa.concat_tables, zip(*parts, strict=True))
     plain = _transformer_settings(settings.epochs, pooling="none")
     model = train_transformer(left, right, training, plain, validation=held_out)
-    for name in ABLATED:
+    mixture = trained(fold[0], others(fold[0], names))  # by default, the target plays no part
+    for name in fold:
         data = pair_set(name)
         accepted = model.scores(*with_records(data.test, data.sides)) >= model.threshold
-        dame = alone(trained(name, others(name, names)), name)
-        record("dame", f"one fold/{name}", f1=dame, transformer_f1=f1(accepted, data.test))
+        dame = alone(mixture, name)
+        record("dame", f"folds/{name}", f1=dame, transformer_f1=f1(accepted, data.test))
 
 
 def _transformer_settings(epochs: int, **changes) -> TransformerSettings:
@@ -293,7 +305,7 @@ def paper_form() -> None:
 def means() -> None:
     rows = saved("dame")
     groups = {"five": datasets.TWO_TABLES, "eight": EIGHT, "twelve": TWELVE}
-    only = {"ablation": ABLATED, "one fold": ABLATED, "three WDC sources": datasets.WDC}
+    only = {"ablation": ABLATED, "three WDC sources": datasets.WDC}
     for table in sorted({row.partition("/")[0] for row in rows}):
         four = only.get(table.partition(",")[0])
         for group, names in ({"four": four} if four else groups).items():
