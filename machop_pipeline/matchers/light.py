@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,15 @@ _PARTS: dict[str, Any] = {"adapted": Linear, "words": WordWeights, "trees": Tree
 _PARTS["feedback"] = Feedback
 
 
+class Survey(NamedTuple):
+    """What a matcher makes of all the candidates."""
+
+    corpus: Corpus
+    features: pa.Table
+    logits: NDArray
+    context: Context | None
+
+
 @dataclass(frozen=True)
 class LightMatcher:
     """Each part adds to the logit of those before it."""
@@ -46,6 +55,7 @@ class LightMatcher:
     # Each labelled pair's `pair_logit` and final `logit` when it was held out. Not saved.
     held_out: pa.Table | None = None
     feedback: Feedback | None = None  # from labels of the relation `related`, in place of `words`
+    survey: Survey | None = None  # left from choosing the cut-off, to spare scoring it. Not saved.
 
     def score(
         self,
@@ -76,7 +86,7 @@ class LightMatcher:
 
     def without_context(self) -> LightMatcher:
         """For pairs that have no rivals to be weighed against."""
-        return replace(self, context=False, final=None) if self.context else self
+        return replace(self, context=False, final=None, survey=None) if self.context else self
 
     def pair_logits(self, corpus: Corpus, features: pa.Table, executor: Executor) -> NDArray:
         """Each pair judged alone."""

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from machop_pipeline.matchers.context import Context
 from machop_pipeline.matchers.features import pair_features
-from machop_pipeline.matchers.light import LightMatcher
+from machop_pipeline.matchers.light import LightMatcher, Survey
 from machop_pipeline.matchers.prior import Prior
 from machop_pipeline.matchers.quality import best_cut_off, f1_score
 from machop_pipeline.matchers.related import RelatedStart
@@ -47,10 +47,11 @@ def train_light(
     """`features` holds the candidates. Audit labels measure the result, so they never train."""
     matcher = LightMatcher(prior, settings.context)
     features = matcher.prior.annotate(features, executor)
+    context = None
     if related := isinstance(prior, RelatedStart):
         matcher = replace(matcher, context=False)
     else:
-        matcher, guesses = self_train(matcher, corpus, features, seed, executor)
+        matcher, guesses, context = self_train(matcher, corpus, features, seed, executor)
 
     training_set = training_set.filter(np.asarray(training_set["origin"]) != "audit")
     training_set = training_set.sort_by([("left", "ascending"), ("right", "ascending")])
@@ -69,7 +70,10 @@ def train_light(
 
     threshold = settings.threshold
     if threshold is None:
-        threshold = _cut_off(matcher, corpus, features, executor)
+        logits = matcher.pair_logits(corpus, features, executor)
+        context = Context(corpus, features, logits, context) if matcher.context else None
+        matcher = replace(matcher, survey=(survey := Survey(corpus, features, logits, context)))
+        threshold = _cut_off(matcher, survey, executor)
     if used:
         # Pairs chosen for being doubtful say nothing about the rest.
         fair = np.asarray(training_set["origin"])[labelled] == "outside"
@@ -86,11 +90,8 @@ def train_light(
     return replace(matcher, threshold=threshold, summary=summary)
 
 
-def _cut_off(
-    matcher: LightMatcher, corpus: Corpus, features: pa.Table, executor: Executor
-) -> float:
-    logits = matcher.pair_logits(corpus, features, executor)
-    context = Context(corpus, features, logits) if matcher.context else None
+def _cut_off(matcher: LightMatcher, survey: Survey, executor: Executor) -> float:
+    corpus, features, logits, context = survey
     rows = np.arange(0, len(features), len(features) // _CUT_OFF_SAMPLE + 1)
     sample = features.select(Context.COLUMNS).take(rows)
     final = matcher.final_logits(corpus, context, sample, logits[rows], executor)

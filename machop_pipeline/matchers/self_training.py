@@ -33,8 +33,8 @@ _JUDGED = 100_000  # candidates
 
 def self_train(
     matcher: LightMatcher, corpus: Corpus, features: pa.Table, seed: int, executor: Executor
-) -> tuple[LightMatcher, pa.Table]:
-    """The adapted matcher, and the sample of candidates it learnt from, with label and weight."""
+) -> tuple[LightMatcher, pa.Table, Context | None]:
+    """The adapted matcher, the candidates that it learnt from, and the last round's context."""
     a, b = corpus.records_of(features)
     judged, inner = _neighbourhoods(len(corpus), a, b, seed)
     a, b, needed, related = a[judged], b[judged], take_rows(features, judged), None
@@ -67,7 +67,7 @@ def self_train(
         if abs(accepted.sum() - found) < _SETTLED * found:
             break
         found = accepted.sum()
-    return matcher, sample
+    return matcher, sample, context
 
 
 def _neighbourhoods(count: int, a: NDArray, b: NDArray, seed: int) -> tuple[NDArray, NDArray]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from machop_pipeline.cascade.matcher import Matcher
 from machop_pipeline.matchers.context import Context
+from machop_pipeline.matchers.light import Survey
 from machop_pipeline.processing.corpus import Corpus
 from machop_pipeline.reporting.explanation import Explanation, explain_pairs
 from machop_pipeline.resolution.resolve import Resolution
@@ -37,18 +38,27 @@ class Scorer:
     known_logits: NDArray | None = None  # with these, `features` needs only Context.COLUMNS
     known_context: Context | None = None
 
+    @property
+    def _survey(self) -> Survey | None:
+        found = self.matcher.light.survey
+        fits = found and found.corpus is self.corpus and found.features is self.features
+        return found if fits else None
+
     @cached_property
     def logits(self) -> NDArray:
         """Each candidate judged alone."""
         if self.known_logits is not None:
             return self.known_logits
+        if self._survey:
+            return self._survey.logits
         return self.matcher.light.pair_logits(self.corpus, self.features, self.place.executor)
 
     @cached_property
     def context(self) -> Context | None:
         if not self.matcher.light.context:
             return None
-        return self.known_context or Context(self.corpus, self.features, self.logits)
+        known = self.known_context or self._survey and self._survey.context
+        return known or Context(self.corpus, self.features, self.logits)
 
     def score(self, pairs: pa.Table | None = None) -> pa.Table:
         """left, right, score, rescored, for the given pairs or else the candidates."""
