@@ -75,11 +75,11 @@ def blank_to_null(texts: pa.Array) -> pa.Array:
 def cell_text(value: Any) -> str | None:
     if isinstance(value, str):
         return value or None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
     # NaN and NaT differ from themselves, and pandas' NA answers with itself.
     if value is None or (differs := value != value) is value or differs:
         return None
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, datetime.datetime):
