@@ -1,6 +1,6 @@
 """`machop run` after 1% new rows against a full run, as whole processes, and `Lookup.find`.
 
-python -m benchmarks.growth [people-100k] [people-1m] [postings-2k]
+python -m benchmarks.growth [people-100k] [people-1m] [postings-2k] [postings-10k]
 
 It needs an idle machine. With --page it only puts the saved figures in docs/growing-data.md.
 """
@@ -27,7 +27,7 @@ from machop_pipeline import Lookup
 
 PAGE = Path(__file__).parents[1] / "docs" / "growing-data.md"
 PEOPLE = {"people-100k": 100_000, "people-1m": 1_000_000}
-POSTINGS = {"postings-2k": 2000}
+POSTINGS = {"postings-2k": 2000, "postings-10k": 10_000}
 NEW_SHARE, LOOKUPS = 0.01, 200
 
 
