@@ -23,8 +23,7 @@ from machop_pipeline.reporting.outputs import (
     write_csv,
 )
 from machop_pipeline.reporting.publish import publishing
-from machop_pipeline.runtime.artifact_store import Artifact, query
-from machop_pipeline.runtime.records import Sides
+from machop_pipeline.runtime.artifact_store import query
 
 if TYPE_CHECKING:
     from machop_pipeline.resolution.history import History
@@ -116,8 +115,8 @@ def _of_last_run(step: Step) -> History:
     issued, then = int(ids.max()) + 1, None
     if not (raw.left.ids_are_row_numbers or raw.partner.ids_are_row_numbers):
         then = raw
-    elif last:
-        then = _raw_of(last, step)
+    elif last and (seen := step.records_seen_by(last)):
+        then = seen[0].read_sides()  # the rows that its row numbers counted
     if then is None:
         return History(issued=issued)
     return History(identities(records, then), ids, issued=issued)
@@ -129,13 +128,3 @@ def _published(path: Path) -> pa.Table | None:
     with suppress(OSError, pa.ArrowException):
         return csv.read_csv(path, convert_options=wanted)
     return None
-
-
-def _raw_of(clustered: Artifact, step: Step) -> Sides | None:
-    """The rows that its row numbers counted, if they are still kept."""
-    store, task = step.artifacts, step.task.name
-    processed = store.version(task, "processed_entries", clustered.facts["records"])
-    if processed is None:
-        return None
-    raw = store.version(task, "raw_collections", processed.facts["lineage"]["raw_collections"])
-    return raw.read_sides() if raw else None

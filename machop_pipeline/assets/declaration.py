@@ -91,17 +91,24 @@ class Step(Workbench):
         assert self.earlier
         return generations.renumbering(self.earlier, self.upstream["processed_entries"])
 
+    def records_seen_by(self, earlier: Artifact) -> tuple[Artifact, Artifact] | None:
+        """The raw and the processed records that it was made for, if they are still kept."""
+        store, task = self.artifacts, self.task.name
+        processed = store.version(task, "processed_entries", earlier.facts["records"])
+        if processed is None:
+            return None
+        raw = store.version(task, "raw_collections", processed.facts["lineage"]["raw_collections"])
+        return (raw, processed) if raw else None
+
     def editions_since(self, earlier: Artifact | None) -> list[tuple[Edition, Edition]]:
         """Each collection as that version saw it and as it is, if it has changed and is kept."""
         from machop_pipeline.processing.successors import Edition
 
-        def kept(asset: str, version: str) -> Artifact | None:
-            is_todays = version == self.upstream[asset].data_version
-            return None if is_todays else self.artifacts.version(self.task.name, asset, version)
-
-        processed = earlier and kept("processed_entries", earlier.facts["records"])
-        raw = processed and kept("raw_collections", processed.facts["lineage"]["raw_collections"])
-        if not (processed and raw) or raw.holds("right") == self.raw.single:
+        if not (seen := earlier and self.records_seen_by(earlier)):
+            return []
+        raw, processed = seen
+        is_todays = raw.data_version == self.upstream["raw_collections"].data_version
+        if is_todays or raw.holds("right") == self.raw.single:
             return []
         then = map(Edition, raw.read_sides().collections, processed.read_sides().collections)
         now = map(Edition, self.raw.collections, self.sides.collections)

@@ -7,7 +7,6 @@ from itertools import groupby
 from operator import itemgetter
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from machop_pipeline.labels.anchors import BY_ID, Anchors, record_hashes
 from machop_pipeline.labels.renumbering import Row
@@ -51,9 +50,9 @@ class Renaming:
 
 def _new_ids(then: Edition, now: Edition) -> dict[str, str]:
     """By the name that the store has."""
-    old, new = successors(then, now, _names)
-    names = _names(then.raw).take(pc.index_in(old, then.raw.ids)) if len(old) else old
-    return dict(zip(names.to_pylist(), new.to_pylist(), strict=True))
+    if not (found := successors(then, now, _names)):
+        return {}
+    return dict(zip(found.old_names.to_pylist(), found.new_ids.to_pylist(), strict=True))
 
 
 def _names(records: Collection) -> pa.Array:

@@ -30,22 +30,21 @@ class Context:
     """Standing under the pair model's score, and under plain similarity as a second opinion."""
 
     COLUMNS = ("left", "right", "core_grams_cosine", "core_words_cosine")
-    _pairs: _Pairs
-    _by_similarity: Rivals
 
     def __init__(
         self, corpus: Corpus, candidates: pa.Table, logits: NDArray, earlier: Context | None = None
     ) -> None:
         """An `earlier` context of the same candidates saves all that the logits do not change."""
         self._corpus = corpus
-        pairs = self._pairs = earlier._pairs if earlier else _distinct_pairs(corpus, candidates)
+        if earlier:
+            self._pairs: _Pairs = earlier._pairs
+            self._by_similarity: Rivals = earlier._by_similarity
+            self._by_model = Rivals(corpus, self._pairs, logits)
+            return
+        self._pairs = _distinct_pairs(corpus, candidates)
         with ThreadPoolExecutor(1) as aside:
-            by_model = aside.submit(Rivals, corpus, pairs, logits)
-            self._by_similarity = (
-                earlier._by_similarity
-                if earlier
-                else Rivals(corpus, pairs, _similarity(candidates))
-            )
+            by_model = aside.submit(Rivals, corpus, self._pairs, logits)
+            self._by_similarity = Rivals(corpus, self._pairs, _similarity(candidates))
             self._by_model = by_model.result()
 
     def features(self, pairs: pa.Table, logits: NDArray) -> Features:

@@ -26,24 +26,31 @@ class Edition(NamedTuple):
     processed: Collection
 
 
+class Successors(NamedTuple):
+    old_names: pa.Array
+    new_names: pa.Array
+    new_ids: pa.Array
+
+
 def successors(
     then: Edition, now: Edition, names_of: Callable[[Collection], pa.Array]
-) -> tuple[pa.Array, pa.Array]:
-    """The earlier and today's id of each record that has another name, but says the same."""
-    nobody = then.raw.ids[:0], now.raw.ids[:0]
+) -> Successors | None:
+    """The records that have another name today, but say the same. None where none can."""
     if not (then.raw.ids_are_row_numbers or now.raw.ids_are_row_numbers):
-        return nobody
+        return None
     if not (columns := _counterparts(then.processed.attributes, now.processed.attributes)):
-        return nobody
+        return None
     old, new = names_of(then.raw), names_of(now.raw)
-    gone = _rows(then, pc.invert(pc.is_in(old, new)))
-    come = _rows(now, pc.invert(pc.is_in(new, old)))
+    gone, their_names = _unmatched(then, old, new)
+    come, new_names = _unmatched(now, new, old)
     places = places_of(
         _keys(then.processed.attributes.select([name for name, _ in columns]).take(gone)),
         _keys(now.processed.attributes.select([name for _, name in columns]).take(come)),
     )
     found = places >= 0
-    return then.processed.ids.take(gone[found]), now.processed.ids.take(come[places[found]])
+    heirs = places[found]
+    new_ids = now.processed.ids.take(come[heirs])
+    return Successors(their_names.filter(found), new_names.take(heirs), new_ids)
 
 
 def _counterparts(then: pa.Table, now: pa.Table) -> list[tuple[str, str]]:
@@ -55,10 +62,14 @@ def _counterparts(then: pa.Table, now: pa.Table) -> list[tuple[str, str]]:
     return kept + list(zip(old.values(), new.values(), strict=False))
 
 
-def _rows(edition: Edition, chosen: pa.Array) -> NDArray:
-    """Their rows once processed, in the file's order, which tells exact copies apart."""
-    ids = edition.raw.ids.filter(chosen)
-    return np.asarray(pc.index_in(ids, edition.processed.ids).drop_null())
+def _unmatched(edition: Edition, names: pa.Array, others: pa.Array) -> tuple[NDArray, pa.Array]:
+    """The processed rows whose names are not among the others, and those names.
+
+    They come in the file's order, which tells exact copies apart.
+    """
+    chosen = pc.invert(pc.is_in(names, others))
+    rows = pc.index_in(edition.raw.ids.filter(chosen), edition.processed.ids)
+    return np.asarray(rows.drop_null()), names.filter(chosen).filter(rows.is_valid())
 
 
 def _keys(values: pa.Table) -> Hashes:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
@@ -62,13 +61,11 @@ class History:
         """With each record under its name of today too, where a change of its file gave it one."""
         history = self
         for side, both in enumerate(editions):
-            ids = successors(*both, lambda records: pa.array(_names(records)))
-            if not len(ids[0]):
+            found = successors(*both, lambda records: pa.array(_names(records)))
+            if not found or not len(found.old_names):
                 continue
-            old, new = (
-                _names(edition.raw)[pc.index_in(some, edition.raw.ids)] + np.uint64(side)
-                for edition, some in zip(both, ids, strict=True)
-            )
+            old = np.asarray(found.old_names) + np.uint64(side)
+            new = np.asarray(found.new_names) + np.uint64(side)
             places = places_of(old, history.records)
             new, places = new[places >= 0], places[places >= 0]
             others = places_of(history.records, new) < 0
